@@ -1,0 +1,125 @@
+"""The dense float64 recursion: slow, short, and sharing no code with the planner or back ends.
+
+The state is an array ``[..., i, j, i′, j′]`` of covariances between pixel (i, j) of one image and
+pixel (i′, j′) of another, as in Appendix A of Li et al. 2019. Its leading axes are (K, Θ), then the
+pairs (x, z), (x, x), (z, z): the last two supply the variances that the activations need.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from . import layers as L
+
+
+def pair_kernel(network: L.Layer, x: np.ndarray, z: np.ndarray) -> tuple[float, float]:
+    """The NNGP and NTK values for two images of shape (H, W, C)."""
+    x, z = np.asarray(x, np.float64), np.asarray(z, np.float64)
+    cov = np.stack([np.tensordot(a, b, (2, 2)) for a, b in ((x, z), (x, x), (z, z))]) / x.shape[2]
+    state = _apply(network, np.stack([cov, np.zeros_like(cov)]))
+    return state[0, 0].item(), state[1, 0].item()
+
+
+def _apply(layer: L.Layer, state: np.ndarray) -> np.ndarray:
+    height, width = state.shape[-2:]
+    match layer:
+        case L.Sequential():
+            for child in layer:
+                state = _apply(child, state)
+            return state
+        case L.Residual(body, shortcut):
+            return _apply(body, state) + (state if shortcut is None else _apply(shortcut, state))
+        case L.Conv():
+            # Both images meet the same weight, so both pixels move by the same tap.
+            rows, cols = _conv_taps(layer, height), _conv_taps(layer, width)
+            total = sum(_both(state, r, c) for r, c in product(rows, cols))
+            return _weigh(layer, np.asarray(total) / layer.size**2)
+        case L.Dense():
+            trace = np.einsum("...ijij->...", state) / (height * width)
+            return _weigh(layer, trace[..., None, None, None, None])
+        case L.Activation():
+            return _activate(layer, state)
+    return _both(state, _pool(layer, height), _pool(layer, width))
+
+
+def _both(state: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The state after the linear map ``rows @ image @ cols.T`` on both images."""
+    for matrix in (rows, cols, rows, cols):
+        state = np.tensordot(state, matrix, (2, 1))
+    return state
+
+
+def _weigh(layer: L.Conv | L.Dense, mean: np.ndarray) -> np.ndarray:
+    cov = layer.weight_var * mean[0] + layer.bias_var
+    return np.stack([cov, layer.weight_var * mean[1] + cov])
+
+
+def _padded(side: int, before: int, after: int, padding: str | int) -> np.ndarray:
+    """The matrix that pads a line of pixels."""
+    widths = ((before, after), (0, 0))
+    return np.pad(np.eye(side), widths, "wrap" if padding == "circular" else "constant")
+
+
+def _conv_taps(layer: L.Conv, side: int) -> list[np.ndarray]:
+    """For each tap, the matrix that picks the pixel under it at every output position."""
+    span = (layer.size - 1) * layer.dilation + 1
+    if isinstance(layer.padding, int):
+        total = 2 * layer.padding
+    elif layer.padding == "valid":
+        total = 0
+    else:
+        total = max(span - (side % layer.stride or layer.stride), 0)
+    padded = _padded(side, total // 2, total - total // 2, layer.padding)
+    starts = np.arange(0, len(padded) - span + 1, layer.stride)
+    return [padded[starts + tap] for tap in range(0, span, layer.dilation)]
+
+
+def _pool(layer: L.Layer, side: int) -> np.ndarray:
+    match layer:
+        case L.GlobalAvgPool():
+            return np.full((1, side), 1 / side)
+        case L.AvgPool(size, stride):
+            starts = range(0, side - size + 1, stride or size)
+            return np.array([np.eye(side)[at : at + size].mean(0) for at in starts])
+        case L.LocalAvgPool(radius, step, padding):
+            padded = _padded(side, radius, radius, padding)
+            shifts = [d for d in range(-radius, radius + 1) if d % step == 0]
+            return np.mean([padded[radius + d :][:side] for d in shifts], axis=0)
+    raise TypeError(f"unknown layer {layer!r}")
+
+
+def _activate(layer: L.Activation, state: np.ndarray) -> np.ndarray:
+    cov, ntk = state
+    variance = np.einsum("nijij->nij", cov)
+    p = variance[[1, 1, 2]][:, :, :, None, None]
+    q = variance[[2, 1, 2]][:, None, None, :, :]
+    value, slope = expectations(layer, cov, p, q)
+    return np.stack([value, slope * ntk])
+
+
+def expectations(
+    layer: L.Activation, s: np.ndarray, p: np.ndarray, q: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """E[φ(u)φ(v)] and E[φ′(u)φ′(v)] for centred Gaussians of covariance s and variances p, q."""
+    det = np.maximum(p * q - s * s, 0)
+    match layer:
+        case L.ReLU():  # Cho and Saul 2009
+            rest = np.pi - np.arctan2(np.sqrt(det), s)
+            return (np.sqrt(det) + rest * s) / (2 * np.pi), rest / (2 * np.pi)
+        case L.LeakyReLU(a):  # φ(u) = a·u + (1 − a)·max(u, 0)
+            value, slope = expectations(L.ReLU(), s, p, q)
+            return a * s + (1 - a) ** 2 * value, a + (1 - a) ** 2 * slope
+        case L.Erf():  # Williams 1997
+            root = np.sqrt(1 + 2 * p + 2 * q + 4 * det)
+            return 2 / np.pi * np.arctan2(2 * s, root), 4 / np.pi / root
+        case L.GELU():  # Tsuchida et al. 2021
+            root = np.sqrt(1 + p + q + det)
+            angle = np.pi / 2 + np.arctan2(s, root)
+            value = s * angle + (s * s + p * q * root**2) / ((1 + p) * (1 + q) * root)
+            slope = angle + s / root * (1 / (1 + p) + 1 / (1 + q) + 1 / root**2)
+            return value / (2 * np.pi), slope / (2 * np.pi)
+        case L.Exponential(gamma):
+            norm = np.sqrt(p * q)
+            decay = np.exp(gamma * (s / np.where(norm > 0, norm, 1) - 1))
+            return norm * decay, gamma * decay
+    raise TypeError(f"unknown layer {layer!r}")
