@@ -1,0 +1,90 @@
+"""Turning what callers pass as images into one checked layout, (N, H, W, C)."""
+
+from typing import Any
+
+import numpy as np
+
+from ._checks import MAX_SIDE
+
+_USUAL_CHANNELS = (1, 2, 3, 4)
+_CHECK_CHUNK = 1024  # images checked at a time, so that the check needs no large temporary
+
+
+def as_images(images: Any, channel_axis: int | str = "auto", name: str = "X") -> np.ndarray:
+    """Return ``images`` as a finite (N, H, W, C) array of its own dtype, a view where possible."""
+    array = as_array(images, name)
+    if array.ndim in (1, 3, 4) and len(array) == 0:
+        raise ValueError(f"{name} holds no images")
+    if array.ndim not in (3, 4):
+        raise ValueError(
+            f"{name} must have shape (N, H, W), (N, H, W, C) or (N, C, H, W), got {array.shape}; "
+            f"use {name}[None] for a single image, and reshape flat rows"
+        )
+    axis = find_channel_axis(array.shape, channel_axis, name)
+    array = array[..., None] if array.ndim == 3 else np.moveaxis(array, axis, -1)
+    if array.size == 0:
+        raise ValueError(f"{name}'s images have no pixels: their shape is {array.shape[1:]}")
+    if max(array.shape[1:3]) > MAX_SIDE:
+        raise ValueError(
+            f"{name}'s images are {array.shape[1]}×{array.shape[2]}, and a side may be at most "
+            f"{MAX_SIDE}; resize them"
+        )
+    if array.dtype.kind == "f":
+        _check_finite(array, name)
+    return array
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Return an array, a nested list or a CPU tensor as an array of real numbers."""
+    if hasattr(values, "detach"):  # a PyTorch tensor, recognised without importing PyTorch
+        if values.device.type != "cpu":
+            raise TypeError(f"{name} is on the device {values.device}; pass {name}.cpu()")
+        values = values.detach()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()  # NumPy has no bfloat16
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked pixels; fill them first")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name}'s images differ in shape; resize them to one size") from None
+    if array.dtype.kind not in "buif":
+        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    return array
+
+
+def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str) -> int:
+    """1 or −1. "auto" decides only where one reading alone is plausible, or both are the same."""
+    if channel_axis != "auto":
+        if isinstance(channel_axis, bool) or channel_axis not in (1, -3, 3, -1):
+            raise ValueError(f"channel_axis must be 'auto', 1 or -1, got {channel_axis!r}")
+        return 1 if channel_axis in (1, -3) else -1
+    if len(shape) == 3:
+        if shape[2] == 3 and min(shape[:2]) > 8:
+            raise ValueError(
+                f"{name} of shape {shape} could be one colour image or {shape[0]} narrow grey ones; "
+                f"pass {name}[None] for the first, or channel_axis=-1 for the second"
+            )
+        return -1
+    first, last = shape[1] in _USUAL_CHANNELS, shape[3] in _USUAL_CHANNELS
+    if first and last and shape[1] != shape[3] and {shape[1], shape[3]} & {1, 3}:
+        # As in (N, 4, 4, 3): square images with 1 or 3 channels beat oblong ones with 2 or 4.
+        first = shape[1] in (1, 3) and shape[2] == shape[3]
+        last = shape[3] in (1, 3) and shape[2] == shape[1]
+    if first != last:
+        return 1 if first else -1
+    if shape[1:] == (1, 1, 1):
+        return -1
+    raise ValueError(
+        f"the channel axis of {name}, of shape {shape}, is ambiguous; pass channel_axis=-1 for "
+        "(N, H, W, C) or channel_axis=1 for (N, C, H, W)"
+    )
+
+
+def _check_finite(array: np.ndarray, name: str) -> None:
+    for start in range(0, len(array), _CHECK_CHUNK):
+        finite = np.isfinite(array[start : start + _CHECK_CHUNK]).all(axis=(1, 2, 3))
+        if not finite.all():
+            index = start + int(np.argmin(finite))
+            what = "NaN" if np.isnan(array[index]).any() else "infinite"
+            raise ValueError(f"{name}[{index}] has {what} pixels; remove or fill that image")
