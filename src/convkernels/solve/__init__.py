@@ -1,0 +1,22 @@
+"""Kernel ridge regression and its Gaussian process, on matrices too large to hold whole."""
+
+from .calibration import expected_calibration_error, fit_temperature, probabilities, reliability
+from .cholesky import flops
+from .matrix import Matrix
+from .posterior import Posterior
+from .solver import JitterWarning, solve
+from .triangle import disk_needed, memory_needed
+
+__all__ = [
+    "JitterWarning",
+    "Matrix",
+    "Posterior",
+    "disk_needed",
+    "expected_calibration_error",
+    "fit_temperature",
+    "flops",
+    "memory_needed",
+    "probabilities",
+    "reliability",
+    "solve",
+]

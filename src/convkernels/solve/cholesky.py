@@ -1,0 +1,79 @@
+"""The blocked Cholesky factorisation L Lᵀ = K + ridge·I, and solving with L.
+
+LAPACK only ever sees one tile. Its 32-bit indices and threaded OpenBLAS both fail on whole
+matrices of the sizes wanted here, and short calls let Ctrl-C through.
+"""
+
+import numpy as np
+
+from .._progress import track
+from . import _blas
+from .matrix import Matrix, read
+from .triangle import Triangle
+
+
+def flops(n: int) -> float:
+    """The floating-point operations in factorising an n × n matrix."""
+    return n**3 / 3
+
+
+def factorise(matrix: Matrix, ridge: float, factor: Triangle) -> bool:
+    """Fill ``factor`` with L. False if K + ridge·I is not positive definite.
+
+    Each tile is read from K once and written once. Going row by row finishes one leading
+    submatrix after another, so a failure at row r has cost only flops(r).
+    """
+    with track("Solving", flops(factor.n)) as advance:
+        for i, rows in enumerate(factor.spans):
+            height = rows.stop - rows.start
+            for j, cols in enumerate(factor.spans[:i]):
+                tile = read(matrix, rows, cols)
+                for k in range(j):
+                    _blas.subtract_product(tile, factor[i, k], factor[j, k].T)
+                _blas.divide_right(tile, factor[j, j])
+                factor[i, j] = tile
+                advance(tile.size * (cols.start + cols.stop))
+
+            tile = read(matrix, rows, rows)
+            tile.flat[:: height + 1] += ridge
+            # A pivot below this is rounding error, which happened to come out positive.
+            noise = factor.n * np.finfo(np.float64).eps * tile.diagonal()
+            for k in range(i):
+                _blas.subtract_square(tile, factor[i, k])
+            if not (_blas.cholesky(tile) and np.all(tile.diagonal() ** 2 > noise)):
+                return False
+            factor[i, i] = tile
+            advance(tile.size * rows.start + flops(height))
+    return True
+
+
+def forward(factor: Triangle, vectors: np.ndarray) -> None:
+    """vectors ← L⁻¹ vectors, for a C-ordered float64 array.
+
+    Leading blocks of zeros stay zero, so they may be left out of ``vectors``. Only the trailing
+    corner of L is read then.
+    """
+    skipped = factor.n - len(vectors)
+    parts = {
+        i: vectors[span.start - skipped : span.stop - skipped]
+        for i, span in enumerate(factor.spans)
+        if span.start >= skipped
+    }
+    for i, part in parts.items():
+        for j in range(skipped // factor.block, i):
+            _blas.subtract_product(part, factor[i, j], parts[j])
+        _blas.divide_left(factor[i, i], part)
+
+
+def backward(factor: Triangle, vectors: np.ndarray) -> None:
+    """vectors ← L⁻ᵀ vectors, for a C-ordered float64 array."""
+    parts = [vectors[span] for span in factor.spans]
+    for i in reversed(range(len(parts))):
+        _blas.divide_left(factor[i, i], parts[i], transposed=True)
+        for j in range(i):
+            _blas.subtract_product(parts[j], factor[i, j].T, parts[i])
+
+
+def log_determinant(factor: Triangle) -> float:
+    """log det(L Lᵀ)."""
+    return 2 * float(sum(np.log(factor[i, i].diagonal()).sum() for i in range(len(factor.spans))))

@@ -1,0 +1,77 @@
+"""Reading a symmetric matrix block by block, from its lower triangle."""
+
+from itertools import combinations_with_replacement
+from typing import Protocol
+
+import numpy as np
+
+from .._progress import track
+from . import _blas
+
+
+class Matrix(Protocol):
+    """A symmetric matrix that hands out float32 or float64 blocks: an array, or a store on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, block: tuple[slice, slice], /) -> np.ndarray: ...
+
+
+def spans(n: int, size: int) -> list[slice]:
+    """Cut range(n) into slices of ``size``; the last may be shorter."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def read(matrix: Matrix, rows: slice, cols: slice) -> np.ndarray:
+    """A float64 copy of one block, in C order."""
+    block = np.array(matrix[rows, cols], dtype=np.float64, order="C")
+    finite = np.isfinite(block)
+    if not finite.all():
+        i, j = divmod(int(finite.argmin()), block.shape[1])
+        raise ValueError(
+            f"the kernel matrix has {block[i, j]} at row {rows.start + i}, column "
+            f"{cols.start + j}; check those two inputs, or use float64 if the kernel overflowed"
+        )
+    return block
+
+
+def mean_diagonal(matrix: Matrix, block: int) -> float:
+    """The unit of ridges and jitter. It is 1 for a matrix of zeros."""
+    n = matrix.shape[0]
+    trace = float(sum(read(matrix, span, span).trace() for span in spans(n, block)))
+    return trace / n if trace > 0 else 1.0
+
+
+def resolution(matrix: Matrix) -> float:
+    """The least ridge, in that unit, that outweighs rounding in an entry and in a pivot."""
+    single = matrix[0:1, 0:1].dtype == np.float32
+    return 1e-7 if single else matrix.shape[0] * float(np.finfo(np.float64).eps)
+
+
+def submatrix(matrix: Matrix, chosen: np.ndarray, block: int) -> np.ndarray:
+    """The lower triangle of the ``chosen`` rows and columns, which are in ascending order."""
+    result = np.zeros((len(chosen), len(chosen)), order="F")
+    for cols, rows in combinations_with_replacement(spans(matrix.shape[0], block), 2):
+        i, j = (slice(*np.searchsorted(chosen, [s.start, s.stop])) for s in (rows, cols))
+        within = np.ix_(chosen[i] - rows.start, chosen[j] - cols.start)
+        result[i, j] = read(matrix, rows, cols)[within]
+    return result
+
+
+def relative_residual(
+    matrix: Matrix, ridge: float, weights: np.ndarray, targets: np.ndarray, block: int
+) -> float:
+    """‖y − (K + ridge·I) w‖ / ‖y‖, of the output for which it is largest."""
+    rest = targets - ridge * weights
+    with track("Checking the solution", len(rest) ** 2) as advance:
+        for cols, rows in combinations_with_replacement(spans(len(rest), block), 2):
+            tile = read(matrix, rows, cols)
+            if rows == cols:
+                _blas.subtract_symmetric_product(rest[rows], tile, weights[rows])
+            else:
+                _blas.subtract_product(rest[rows], tile, weights[cols])
+                _blas.subtract_product(rest[cols], tile.T, weights[rows])
+            advance(tile.size if rows == cols else 2 * tile.size)
+    norms = np.linalg.norm(targets, axis=0)
+    return float(np.max(np.linalg.norm(rest, axis=0) / np.where(norms > 0, norms, 1)))

@@ -1,0 +1,140 @@
+"""The Gaussian process that a solved system defines.
+
+Equation numbers are those of Rasmussen and Williams, Gaussian Processes for Machine Learning.
+"""
+
+import math
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from .._checks import real
+from .._progress import track
+from . import _blas
+from .cholesky import backward, factorise, forward, log_determinant
+from .matrix import spans
+from .triangle import Triangle, allocate, memory_needed
+
+
+class Posterior:
+    """The model y ~ N(0, scale·A), A = K + (alpha + jitter)·I, for each of k outputs.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n, k)
+        A⁻¹ y. The predictive mean is ``cross @ weights``.
+    alpha, jitter : float
+        The ridge that was asked for or chosen, and what had to be added to it.
+    residual : float
+        ‖y − A w‖ / ‖y‖ against the original matrix, for the worst output.
+    scale : float
+        The output scale of greatest marginal likelihood, shared by the outputs.
+    """
+
+    def __init__(self, factor: Triangle, targets: np.ndarray, alpha: float, jitter: float) -> None:
+        self._factor, self._targets = factor, targets
+        self.alpha, self.jitter = alpha, jitter
+        self.residual = math.nan  # solve() measures it
+        self.weights = targets.copy()
+        forward(factor, self.weights)
+        self._misfit = float(np.sum(self.weights**2))  # yᵀA⁻¹y, summed over outputs
+        backward(factor, self.weights)
+        self.scale = max(self._misfit / targets.size, float(np.finfo(np.float64).tiny))
+        self._log_determinant = log_determinant(factor)
+        self._precisions = np.full(factor.n, np.nan)  # the diagonal of A⁻¹, filled on demand
+
+    def log_marginal_likelihood(self, scale: float = 1.0) -> float:
+        """log p(y) under the covariance scale·A, summed over outputs (2.30)."""
+        if real("scale", scale) <= 0:
+            raise ValueError(f"scale must be positive, got {scale:g}")
+        n, k = self._targets.shape
+        volume = k * (self._log_determinant + n * math.log(2 * math.pi * scale))
+        return -(self._misfit / scale + volume) / 2
+
+    def leave_one_out(self, rows: slice | ArrayLike | None = None) -> np.ndarray:
+        """The prediction for each of ``rows`` by a model fitted to all other points (5.12).
+
+        All rows cost as much as the factorisation. The last m cost as much as factorising about
+        m points, and no row is paid for twice.
+        """
+        n = self._factor.n
+        wanted = np.arange(n)
+        if rows is not None:
+            wanted = wanted[rows] if isinstance(rows, slice) else np.take(wanted, rows).ravel()
+        missing = np.unique(wanted[np.isnan(self._precisions[wanted])])
+        costs = (n - missing) ** 2.0
+        with track("Leaving one out", costs.sum()) as advance:
+            for batch in spans(len(missing), self._factor.columns):
+                self._precisions[missing[batch]] = self._inverse_diagonal(missing[batch])
+                advance(costs[batch].sum())
+        return self._targets[wanted] - self.weights[wanted] / self._precisions[wanted, None]
+
+    def variance(self, cross: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+        """The latent variance at m points, from K(Z, X) of shape (m, n) and K(z, z) (2.26)."""
+        m = len(cross)
+        _check("cross", cross, (m, self._factor.n))
+        _check("diagonal", diagonal, (m,))
+        variance = np.array(diagonal, dtype=np.float64)
+        with track("Predictive variance", m) as advance:
+            for batch in spans(m, self._factor.columns):
+                variance[batch] -= _squared_norms(self._whiten(cross[batch]))
+                advance(batch.stop - batch.start)
+        return self.scale * np.maximum(variance, 0)
+
+    def covariance(self, cross: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        """The latent covariance of m points, from K(Z, X) and K(Z, Z) (2.24).
+
+        It is positive semidefinite. Whatever the memory budget, this holds a float64 copy of
+        ``cross`` and a few of ``prior``.
+        """
+        m = len(cross)
+        _check("cross", cross, (m, self._factor.n))
+        _check("prior", prior, (m, m))
+        covariance = np.array(prior, dtype=np.float64)
+        done: list[tuple[slice, np.ndarray]] = []
+        with track("Predictive covariance", m) as advance:
+            for rows in spans(m, self._factor.columns):
+                left = self._whiten(cross[rows])
+                done.append((rows, left))
+                for cols, right in done:
+                    tile = covariance[rows, cols].copy()
+                    for span in self._factor.spans:
+                        _blas.subtract_product(tile, left[span].T, right[span])
+                    covariance[rows, cols] = tile
+                advance(rows.stop - rows.start)
+        return self.scale * _semidefinite(covariance)
+
+    def _whiten(self, cross: np.ndarray) -> np.ndarray:
+        """L⁻¹ K(X, Z)."""
+        vectors = np.array(cross.T, dtype=np.float64, order="C")
+        forward(self._factor, vectors)
+        return vectors
+
+    def _inverse_diagonal(self, rows: np.ndarray) -> np.ndarray:
+        """(A⁻¹)ᵢᵢ = ‖L⁻¹eᵢ‖² for ascending i. L⁻¹eᵢ is zero above row i."""
+        start = rows[0] - rows[0] % self._factor.block
+        vectors = np.zeros((self._factor.n - start, len(rows)))
+        vectors[rows - start, np.arange(len(rows))] = 1
+        forward(self._factor, vectors)
+        return _squared_norms(vectors)
+
+
+def _squared_norms(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", vectors, vectors)
+
+
+def _semidefinite(lower: np.ndarray) -> np.ndarray:
+    """The positive semidefinite matrix nearest to the symmetric one with this lower triangle."""
+    m = len(lower)
+    if m and not factorise(lower, 0.0, allocate(m, memory_needed(m), None)):
+        values, vectors = scipy.linalg.eigh(lower, driver="evd")
+        lower = (vectors * np.maximum(values, 0)) @ vectors.T
+    return np.where(np.tri(m, dtype=bool), lower, lower.T)
+
+
+def _check(name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        raise ValueError(f"{name} contains NaN or infinity")

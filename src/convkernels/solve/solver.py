@@ -1,0 +1,109 @@
+"""Solving (K + alpha·I) w = y, with jitter if it takes that."""
+
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import one_of, real, whole
+from .._machine import available_memory
+from .cholesky import factorise
+from .matrix import Matrix, mean_diagonal, relative_residual, resolution
+from .posterior import Posterior
+from .ridge import choose_alpha
+from .triangle import Triangle, allocate
+
+MAX_RESIDUAL = 1e-6
+MEMORY_SHARE = 0.85  # of what is available, when no budget is given
+
+
+class JitterWarning(RuntimeWarning):
+    """The matrix could be solved only after adding to its diagonal."""
+
+
+def solve(
+    matrix: Matrix,
+    targets: ArrayLike,
+    alpha: float | str,
+    *,
+    memory: int | None = None,
+    scratch: Path | None = None,
+) -> Posterior:
+    """Solve (K + alpha·I) w = y in float64.
+
+    Parameters
+    ----------
+    matrix : Matrix of shape (n, n)
+        K. Only its lower triangle is used, block by block, and it is left unchanged.
+    targets : array of shape (n, k)
+    alpha : float or "auto"
+        The ridge. "auto" chooses it by leave-one-out squared error.
+    memory : int, optional
+        The bytes that the solver and the posterior may hold, beyond a few copies of the targets.
+        By default, most of what is available.
+    scratch : Path, optional
+        The folder for the factor if it doesn't fit in ``memory``. By default, the system's
+        temporary folder.
+
+    Warns
+    -----
+    JitterWarning
+        If K + alpha·I is singular or indefinite to working precision.
+    """
+    targets = _checked_targets(targets, matrix.shape)
+    if memory is None:
+        memory = int(MEMORY_SHARE * available_memory())
+    factor = allocate(len(targets), whole("memory", memory, 0), scratch)
+    if isinstance(alpha, str):
+        one_of("alpha, if not a number,", alpha, ["auto"])
+        alpha = choose_alpha(matrix, targets, memory, factor.block)
+    alpha = real("alpha", alpha, 0)
+
+    if posterior := _attempt(matrix, targets, alpha, 0.0, factor):
+        return posterior
+
+    # Each attempt may cost a factorisation, so skip jitter that rounding or alpha would swamp.
+    unit = mean_diagonal(matrix, factor.block)
+    least = max(resolution(matrix), alpha / unit / 10)
+    for power in range(round(math.log10(least)), 1):
+        if posterior := _attempt(matrix, targets, alpha, unit * 10.0**power, factor):
+            warnings.warn(
+                f"the kernel matrix with alpha={alpha:g} is not positive definite to working "
+                f"precision, so a jitter of {posterior.jitter:.3g} (1e{power} of the mean "
+                "diagonal) was added to alpha. Duplicate inputs and float32 rounding cause this; "
+                "a larger alpha avoids it",
+                JitterWarning,
+                stacklevel=2,
+            )
+            return posterior
+    raise ValueError(
+        "the matrix is not positive definite even with its mean diagonal added to the diagonal, "
+        "so it is not a kernel matrix; check that its rows and columns are the same inputs"
+    )
+
+
+def _attempt(
+    matrix: Matrix, targets: np.ndarray, alpha: float, jitter: float, factor: Triangle
+) -> Posterior | None:
+    """The posterior, if the factorisation succeeds and its solution satisfies the equations."""
+    ridge = alpha + jitter
+    if not factorise(matrix, ridge, factor):
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):  # these end up in the residual
+        posterior = Posterior(factor, targets, alpha, jitter)
+        residual = relative_residual(matrix, ridge, posterior.weights, targets, factor.block)
+    posterior.residual = residual
+    return posterior if residual <= MAX_RESIDUAL else None
+
+
+def _checked_targets(targets: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
+        raise ValueError(f"the matrix must be square and not empty, got shape {shape}")
+    array = np.array(targets, dtype=np.float64, order="C")
+    if array.ndim != 2 or len(array) != shape[0] or array.size == 0:
+        raise ValueError(f"targets must have shape ({shape[0]}, outputs), got {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError("targets contain NaN or infinity")
+    return array
