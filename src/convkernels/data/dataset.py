@@ -1,0 +1,106 @@
+"""What every reader returns, and holding out a part of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._checks import real
+from .errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Images with their labels and names. A slice or an index array selects some of them.
+
+    Attributes
+    ----------
+    images : ndarray of shape (N, H, W, C)
+    labels : ndarray of shape (N,), or None
+    names : ndarray of str, of shape (N,)
+        Each picture's path within the data's folder, or each array row's number.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray | None
+    names: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, index: slice | np.ndarray | list[int]) -> "Split":
+        if isinstance(index, int | np.integer):
+            raise TypeError(f"index a Split with a slice or an array, such as [[{index}]]")
+        labels = None if self.labels is None else self.labels[index]
+        return Split(self.images[index], labels, self.names[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The splits of one source.
+
+    Attributes
+    ----------
+    train : Split
+        The training split, or the only one.
+    test : Split or None
+        It may lack labels, as a competition's does.
+    class_names : dict or None
+        What the integer labels stand for, where that is known.
+    resizable : bool
+        Whether the images came from picture files, which have no one size of their own.
+    """
+
+    train: Split
+    test: Split | None = None
+    class_names: dict[int, str] | None = None
+    resizable: bool = False
+
+
+def of_splits(
+    splits: Sequence[Split], class_names: Sequence[str] = (), resizable: bool = False
+) -> Dataset:
+    """A data set of a training split and perhaps a test split."""
+    test = splits[1] if len(splits) > 1 else None
+    return Dataset(splits[0], test, dict(enumerate(class_names)) or None, resizable)
+
+
+def numbered(images: np.ndarray, labels: np.ndarray | None, where: object) -> Split:
+    """A split whose images are named by their row numbers."""
+    if labels is not None and len(labels) != len(images):
+        raise DataError(
+            f"{where} has {len(images):,} images but {len(labels):,} labels; "
+            "check that they belong together"
+        )
+    digits = len(str(len(images)))
+    return Split(images, labels, np.arange(len(images)).astype(f"U{digits}"))
+
+
+def holdout(split: Split, fraction: float = 0.2, seed: int = 0) -> tuple[Split, Split]:
+    """Divide ``split`` into a training part and a held-out ``fraction`` of each class.
+
+    Every class keeps at least one training image. Each part keeps the order of ``split``.
+    """
+    if not 0 < real("fraction", fraction) < 1:
+        raise ValueError(f"fraction must be between 0 and 1, got {fraction}")
+    labels = split.labels
+    if labels is None or labels.dtype.kind == "f":  # nothing to stratify by
+        labels = np.zeros(len(split))
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(counts) == len(split):
+        raise DataError(
+            f"none of the {len(split)} images can be held out, since no class has two; add images"
+        )
+    rng = np.random.default_rng(seed)
+
+    # Round every share down, then give the images left over to the largest remainders.
+    shares = counts * fraction
+    held = shares.astype(int)
+    queue = np.lexsort((rng.random(len(counts)), held - shares))
+    queue = queue[held[queue] < counts[queue] - 1]
+    held[queue[: max(round(len(split) * fraction), 1) - held.sum()]] += 1
+
+    chosen = np.zeros(len(split), bool)
+    for index, count in enumerate(held):
+        chosen[rng.choice(np.flatnonzero(classes == index), count, replace=False)] = True
+    return split[~chosen], split[chosen]

@@ -1,0 +1,191 @@
+"""Finding out what a source is, and handing it to its reader."""
+
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from .._files import StrPath
+from . import cifar, folders, idx, named, npz, pictures, pixel_csv, table
+from .dataset import Dataset, Split, of_splits
+from .errors import DataError, listing, reading
+from .resizing import Size, as_size, resize, with_channels
+from .roles import choose_splits
+from .streams import Parser, opened, parse_tar, plain_name
+
+_NUMPY = (".npz", ".npy")
+_TAR = (".tar", ".tgz", ".tar.bz2", ".tar.xz")
+_FORMATS = "pictures, idx or CIFAR files, .npz or .npy arrays, or a CSV of pixels"
+
+
+def load(
+    source: StrPath,
+    *,
+    size: Size | None = None,
+    channels: int | None = None,
+    labels: StrPath | None = None,
+    channel_axis: int | str = "auto",
+) -> Dataset:
+    """Read images, and their labels if they have any.
+
+    Parameters
+    ----------
+    source : str or path
+        A file, a folder, or "mnist", "fashion-mnist", "cifar10" or "cifar100".
+    size : int or (int, int), optional
+        The side, or height and width, to stretch every image to. By default arrays keep their
+        size, as do pictures that share one of at most 32×32; other pictures become 32×32.
+    channels : {1, 3}, optional
+        Convert to grey or RGB. By default arrays keep theirs, and pictures get 1 if all are grey.
+    labels : str or path, optional
+        For a folder of pictures, a CSV of file names and labels. For a .npy file, another.
+    channel_axis : {"auto", 1, -1}
+        Where arrays have their channels.
+
+    Raises
+    ------
+    DataError
+        If the source can't be read, or could be read in more than one way.
+    """
+    shape = None if size is None else as_size(size)
+    if channels not in (None, 1, 3):
+        raise ValueError(f"channels must be 1 or 3, got {channels!r}")
+    with reading(source):
+        path = _locate(source)
+        labels_path = None if labels is None else Path(labels).expanduser()
+        dataset = _read(path, labels_path, shape, channels, channel_axis)
+
+    splits = [split for split in (dataset.train, dataset.test) if split is not None]
+    if shape:
+        splits = [replace(split, images=resize(split.images, shape)) for split in splits]
+    if channels:
+        splits = [replace(one, images=with_channels(one.images, channels, path)) for one in splits]
+    return _reconciled(dataset, splits, path)
+
+
+def sample() -> Dataset:
+    """The first 1,000 training and 1,000 test images of Fashion-MNIST, shipped in the package."""
+    return load(Path(__file__).with_name("fashion_sample"))
+
+
+def _locate(source: StrPath) -> Path:
+    if source == "":
+        raise DataError("the data's path is empty; pass a file, a folder or a data set's name")
+    path = Path(source).expanduser()
+    if path.exists():
+        return path
+    if name := named.known_name(str(source)):
+        return named.locate(name)
+    raise DataError(
+        f"{source} doesn't exist; pass a file, a folder or one of {listing(named.REMOTES)}"
+    )
+
+
+def _read(
+    path: Path,
+    labels: Path | None,
+    size: tuple[int, int] | None,
+    channels: int | None,
+    channel_axis: int | str,
+) -> Dataset:
+    files = folders.list_files(path) if path.is_dir() else []
+    # A preview picture beside idx or CIFAR files doesn't make a folder of pictures.
+    packed = any("/" not in name and _parser_for(plain_name(name)) for name in files)
+    if any(map(pictures.is_picture, files)) and not packed:
+        return folders.read(path, files, labels, size, channels)
+    if labels and path.suffix.lower() == ".npy":
+        return npz.read_pair(path, labels, channel_axis)
+    if labels:
+        raise DataError(
+            f"{labels} can label only a folder of pictures or a .npy file, and {path} is neither; "
+            "leave the labels out"
+        )
+    if path.is_dir():
+        return _read_folder(path, files, channel_axis)
+    if not path.is_file():
+        raise DataError(f"{path} is a pipe or a device; save the data to a file first")
+    if pictures.is_picture(path.name):
+        images = pictures.read(path.parent, [path.name], size, channels)
+        return Dataset(Split(images, None, np.array([path.name])), resizable=True)
+    return _read_file(path, channel_axis)
+
+
+def _read_file(path: Path, channel_axis: int | str) -> Dataset:
+    name = plain_name(path).lower()
+    with opened(path) as stream:
+        start = stream.read(6)
+    if not start:
+        raise DataError(f"{path} is empty; download or save it again")
+    if name.endswith(_TAR):
+        return _assemble(parse_tar(path, _parser_for), path, channel_axis)
+    if name.endswith((*table.SUFFIXES, ".txt")):
+        return Dataset(pixel_csv.read(path, channel_axis))
+    if name.endswith((*_NUMPY, ".zip")) or start == b"\x93NUMPY":
+        return npz.read([path], path, channel_axis)
+    if idx.parser_for(name) or (idx.has_magic(start) and not name.endswith(".bin")):
+        return idx.read_file(path, channel_axis)
+    if name.endswith(".bin") or start.startswith(b"\x80") or cifar.parser_for(name):
+        parse = cifar.parse_binary if name.endswith(".bin") else cifar.parse_python
+        with opened(path) as stream:
+            return cifar.assemble({plain_name(path): parse(stream, str(path))}, path)
+    raise DataError(f"{path} is in no known format; pass {_FORMATS}")
+
+
+def _read_folder(root: Path, files: list[str], channel_axis: int | str) -> Dataset:
+    """Read the one data set in a folder that has no pictures, however deep it lies."""
+
+    def ending(*suffixes: str) -> list[str]:
+        return [name for name in files if plain_name(name).lower().endswith(suffixes)]
+
+    packed = [name for name in files if _parser_for(plain_name(name))]
+    csvs = [name for name in ending(*table.SUFFIXES) if "submission" not in name.lower()]
+    found = packed or ending(*_NUMPY) or csvs or ending(*_TAR)
+    if not found:
+        raise DataError(f"{root} holds no data; it should have {_FORMATS}")
+    places = sorted({str(PurePosixPath(name).parent) for name in found})
+    if len(places) > 1 and "." not in places:
+        raise DataError(f"{root} has data in several folders: {listing(places)}; pass one")
+    folder = root if "." in places else root / places[0]
+    paths = [root / name for name in found if (root / name).parent == folder]
+
+    if packed:
+        parts = {}
+        for path in paths:  # torchvision keeps each file both zipped and not
+            if plain_name(path) not in parts and (parse := _parser_for(plain_name(path))):
+                with opened(path) as stream:
+                    parts[plain_name(path)] = parse(stream, str(path))
+        return _assemble(parts, folder, channel_axis)
+    if ending(*_NUMPY):
+        return npz.read(paths, folder, channel_axis)
+    chosen = [folder / name for name in choose_splits([path.name for path in paths], folder)]
+    if len(chosen) == 1:
+        return _read_file(chosen[0], channel_axis)
+    return of_splits([_read_file(path, channel_axis).train for path in chosen])
+
+
+def _parser_for(name: str) -> Parser | None:
+    return idx.parser_for(name) or cifar.parser_for(name)
+
+
+def _assemble(parts: dict, where: Path, channel_axis: int | str) -> Dataset:
+    if not parts:
+        raise DataError(f"{where} holds no idx or CIFAR files; unpack it and pass the folder")
+    if all(map(idx.parser_for, parts)):
+        return idx.assemble(parts, where, channel_axis)
+    if all(map(cifar.parser_for, parts)):
+        return cifar.assemble(parts, where)
+    raise DataError(f"{where} holds both idx and CIFAR files; give each its own folder")
+
+
+def _reconciled(dataset: Dataset, splits: list[Split], path: Path) -> Dataset:
+    """``dataset`` with these splits, once they agree on the images' shape and the labels' type."""
+    shapes = [split.images.shape[1:] for split in splits]
+    if shapes[0] != shapes[-1]:
+        raise DataError(
+            f"{path} has training images of shape {shapes[0]} and test images of shape "
+            f"{shapes[-1]}; pass a size and a number of channels to bring them to"
+        )
+    columns = [split.labels for split in splits if split.labels is not None]
+    if len({column.dtype.kind == "U" for column in columns}) > 1:
+        splits = [replace(split, labels=np.asarray(split.labels, str)) for split in splits]
+    return replace(dataset, train=splits[0], test=splits[1] if len(splits) > 1 else None)

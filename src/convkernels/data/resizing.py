@@ -1,0 +1,70 @@
+"""Changing the size and the channels of images."""
+
+import numpy as np
+
+from .._checks import MAX_SIDE, whole
+from .errors import DataError
+from .streams import check_memory
+
+Size = int | tuple[int, int]
+
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+def as_size(size: Size) -> tuple[int, int]:
+    """Return a side, or a height and a width, as (H, W)."""
+    sides = size if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2:
+        raise ValueError(f"size must be a side or (height, width), got {size!r}")
+    return whole("size", sides[0], 1, MAX_SIDE), whole("size", sides[1], 1, MAX_SIDE)
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
+    """An empty array of images, if there is room for it."""
+    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    what = f"{shape[0]:,} images of {shape[1]}×{shape[2]} need"
+    check_memory(size, what, "choose a smaller size")
+    return np.empty(shape, dtype)
+
+
+def resize(images: np.ndarray, size: Size) -> np.ndarray:
+    """Stretch (N, H, W, C) images to ``size``, a side or (H, W), with antialiased bicubic weights.
+
+    Nothing is cropped. The dtype is kept.
+    """
+    height, width = as_size(size)
+    if images.ndim != 4:
+        raise ValueError(f"images must have shape (N, H, W, C), got {images.shape}")
+    if images.shape[1:3] == (height, width):
+        return images
+    from PIL import Image
+
+    resized = allocate((len(images), height, width, images.shape[3]), images.dtype)
+    is_bytes = images.dtype == np.uint8
+    for index, channel in np.ndindex(len(images), images.shape[3]):
+        plane = images[index, :, :, channel]
+        picture = Image.fromarray(plane if is_bytes else plane.astype(np.float32))
+        values = np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC))
+        if not is_bytes:  # bicubic weights overshoot at edges
+            values = _cast(np.clip(values, float(plane.min()), float(plane.max())), images.dtype)
+        resized[index, :, :, channel] = values
+    return resized
+
+
+def with_channels(images: np.ndarray, channels: int, where: object) -> np.ndarray:
+    """Convert between grey and RGB."""
+    present = images.shape[3]
+    if present == channels:
+        return images
+    if present == 1:
+        return images.repeat(channels, axis=3)
+    if present != 3:
+        raise DataError(
+            f"{where} has images of {present} channels, which can't be converted to {channels}; "
+            "save them as grey or RGB"
+        )
+    return _cast(np.einsum("nhwc,c->nhw", images, _LUMA)[..., None], images.dtype)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)

@@ -1,0 +1,43 @@
+"""Telling training data from test data by the name of a file, a folder or an array."""
+
+import re
+from collections.abc import Iterable
+
+from .errors import DataError, warn
+
+_ROLES = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "t10k": "test",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+}
+
+
+def words(name: str) -> list[str]:
+    """The lower-case words of a name such as ``trainLabels.csv`` or ``X_test``."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def role_of(name: str) -> str | None:
+    """Which of "train", "test" and "val" the ``name`` says, if any."""
+    return next((_ROLES[word] for word in words(name) if word in _ROLES), None)
+
+
+def choose_splits(names: Iterable[str], where: object) -> list[str]:
+    """Of the names of a source's parts, the one to train on and then any to test on."""
+    by_role: dict[str, str] = {}
+    for name in names:
+        role = role_of(name) or "train"
+        if by_role.setdefault(role, name) != name:
+            raise DataError(
+                f"{where} holds both {by_role[role]} and {name}, and either could be the "
+                f"{role} split; pass the one to read, or move the other away"
+            )
+    chosen = [by_role[role] for role in ("train", "val", "test") if role in by_role]
+    if len(chosen) == 3:
+        warn(f"{where}: {chosen.pop(1)} is not used, since there is a test split as well")
+    return chosen
