@@ -4,10 +4,10 @@ Equation numbers are those of Rasmussen and Williams, Gaussian Processes for Mac
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import ArrayLike
 
 from .._checks import real
 from .._progress import track
@@ -52,7 +52,7 @@ class Posterior:
         volume = k * (self._log_determinant + n * math.log(2 * math.pi * scale))
         return -(self._misfit / scale + volume) / 2
 
-    def leave_one_out(self, rows: slice | ArrayLike | None = None) -> np.ndarray:
+    def leave_one_out(self, rows: slice | Sequence[int] | np.ndarray | None = None) -> np.ndarray:
         """The prediction for each of ``rows`` by a model fitted to all other points (5.12).
 
         All rows cost as much as the factorisation. The last m cost as much as factorising about
@@ -61,7 +61,7 @@ class Posterior:
         n = self._factor.n
         wanted = np.arange(n)
         if rows is not None:
-            wanted = wanted[rows] if isinstance(rows, slice) else np.take(wanted, rows).ravel()
+            wanted = wanted[rows]
         missing = np.unique(wanted[np.isnan(self._precisions[wanted])])
         costs = (n - missing) ** 2.0
         with track("Leaving one out", costs.sum()) as advance:
