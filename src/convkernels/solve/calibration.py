@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
-from scipy.special import softmax
 
 from .._checks import real, whole
 
@@ -22,9 +21,10 @@ class Reliability(NamedTuple):
 
 
 def fit_temperature(scores: ArrayLike, labels: ArrayLike) -> float:
-    """The T for which softmax(scores / T) gives the labels the greatest likelihood.
+    """The T for which softmax(scores / T) is, on average, as confident as it is accurate.
 
     ``scores`` (n, k) must be held-out predictions, and ``labels`` (n,) index their columns.
+    Maximum likelihood would be the usual choice, but leaves least-squares scores overconfident.
     """
     scores, labels = _checked_scores(scores), np.asarray(labels)
     n, k = scores.shape
@@ -36,15 +36,12 @@ def fit_temperature(scores: ArrayLike, labels: ArrayLike) -> float:
         return 1.0
     gaps /= spread
 
-    # By the rule of succession each label is wrong with probability 1 / (n + 2). Without that,
-    # scores that make no mistake would send T to 0.
-    right = gaps[np.arange(n), labels.astype(int)]
-    wrong = (gaps.sum(axis=1) - right) / (k - 1)
-    observed = np.mean((n + 1) * right + wrong) / (n + 2)
+    # The rule of succession. Without it, scores that make no mistake would send T to 0.
+    accuracy = (np.sum(scores.argmax(axis=1) == labels) + 1) / (n + 2)
 
     def excess(log_t: float) -> float:
-        """The slope of the loss in 1/T. The loss is convex, so this falls as T rises."""
-        return np.sum(softmax(gaps / math.exp(log_t), axis=1) * gaps) / n - observed
+        """Mean confidence less accuracy, which falls as T rises."""
+        return np.mean(1 / np.exp(gaps / math.exp(log_t)).sum(axis=1)) - accuracy
 
     if excess(_LOG_RANGE) >= 0:  # no better than chance
         return spread * math.exp(_LOG_RANGE)
