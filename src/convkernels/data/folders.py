@@ -64,6 +64,8 @@ def read(
         members = set(group)
         if part := {name: label for name, label in listed.items() if name in members}:
             _warn_unlisted(group, part, root)
+            if not labels:
+                _warn_overruled(part, root)
         known = {str(label) for label in parts[0].values()} if parts else set()
         parts.append(part or _class_folders(group, known, root))
 
@@ -97,16 +99,25 @@ def _warn_unlisted(names: list[str], listed: Labelled, root: Path) -> None:
         warn(f"{root}: pictures with no row of labels are left out: {listing(unlisted)}")
 
 
+def _warn_overruled(listed: Labelled, root: Path) -> None:
+    folders, _ = _by_folder(list(listed))
+    differ = (str(listed[name]) != folder for folder in folders for name in folders[folder])
+    if "" not in folders and any(differ):
+        warn(
+            f"{root}: the labels come from the CSV file in it, not from the folders' names; "
+            "move that file away if the folders are the classes"
+        )
+
+
 def _split_folders(names: list[str], root: Path) -> list[list[str]]:
     """The training pictures and then any test pictures."""
     folders, _ = _by_folder(names)
     splits = [folder for folder in folders if role_of(folder)]
-    # "train" is also a class, beside "bus" and "car". A split has classes of its own below it.
-    if len(splits) < len(folders) and not any(len(_by_folder(folders[s])[0]) > 1 for s in splits):
-        folders.pop("", None)
-        if len(splits) < max(len(folders), 2):
-            return [names]
-    if not splits or (len(splits) == 1 and len(folders.keys() - {""}) > 1):
+    others = folders.keys() - {"", *splits}
+    # "train" is also a class, beside "bus" and "car". Only a split has classes of its own.
+    nested = {folder for folder in folders if len(_by_folder(folders[folder])[0]) > 1}
+    stands_out = nested.intersection(splits) and (len(splits) > 1 or not nested & others)
+    if not splits or (others and not stands_out):
         return [names]
     inside = {name for split in splits for name in folders[split]}
     if outside := [name for name in names if name not in inside]:
@@ -132,7 +143,7 @@ def _class_folders(names: list[str], known: set[str], root: Path) -> Labelled:
 def _by_folder(names: list[str]) -> tuple[dict[str, list[str]], str]:
     """Pictures by subfolder, "" for none, of the deepest folder that holds all; and its name."""
     paths = [unicodedata.normalize("NFC", name).split("/")[:-1] for name in names]
-    shared = os.path.commonprefix(paths)
+    shared = os.path.commonprefix(paths)  # noqa: RUF071 (these are lists of folders)
     folders = defaultdict(list)
     for name, path in zip(names, paths, strict=True):
         folders[path[len(shared)] if len(path) > len(shared) else ""].append(name)

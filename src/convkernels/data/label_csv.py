@@ -1,6 +1,7 @@
 """A CSV file that gives a label to each picture of a folder."""
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -85,6 +86,7 @@ class _Finder:
 
     def find(self, cell: str) -> list[str]:
         cell = cell.replace("\\", "/").removeprefix("./")
+        cell = re.sub(r"^(\d+)\.0+$", r"\1", cell)  # a number that was saved as a float
         ending = next((end for end in _endings(cell.casefold()) if end in self.by_ending), None)
         if ending is None:
             return []

@@ -92,9 +92,7 @@ def _read_file(path: Path) -> dict[str, np.ndarray]:
                 where = f"{name} in {path}"
                 try:
                     with reading(where), archive.open(name) as member:
-                        key = re.sub(r"^([xyXY])(?=train|test|val)", r"\1_", name[:-4])
-                        key = re.sub(r"(train|test|val)(?=[xy]$)", r"\1_", key)
-                        arrays[key] = _parse(member, where)
+                        arrays[name.removesuffix(".npy")] = _parse(member, where)
                 except RuntimeError as error:  # encrypted, or an unknown compression
                     raise damaged(where, error) from None
     return {stem: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays

@@ -18,13 +18,17 @@ _ROLES = {
 
 
 def words(name: str) -> list[str]:
-    """The lower-case words of a name such as ``trainLabels.csv`` or ``X_test``."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    """The lower-case words of a name such as ``trainLabels.csv``, ``X_test`` or ``ytest``."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.findall(
+        r"[^\W_]+", re.sub(r"\b([xy]?)(train|test|val)([xy]?)\b", r"\1 \2 \3", spaced)
+    )
 
 
 def role_of(name: str) -> str | None:
     """Which of "train", "test" and "val" the ``name`` says, if any."""
-    return next((_ROLES[word] for word in words(name) if word in _ROLES), None)
+    bare = (word.rstrip("0123456789") for word in words(name))
+    return next((_ROLES[word] for word in bare if word in _ROLES), None)
 
 
 def choose_splits(names: Iterable[str], where: object) -> list[str]:

@@ -23,7 +23,8 @@ _MAX_SIZELESS = 1 << 28  # bytes of a file with no header; CIFAR-100's largest h
 def opened(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, unzipping it if it is gzipped, whatever its name says."""
     with reading(path), path.open("rb") as file:
-        yield cast(IO[bytes], gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        is_zipped = file.peek(2)[:2] == b"\x1f\x8b"
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_zipped else file
 
 
 def plain_name(path: Path | str) -> str:
@@ -74,8 +75,9 @@ def parse_tar(path: Path, parser_for: Callable[[str], Parser | None]) -> dict[st
                 raise DataError(f"{path} holds {name} twice; unpack it and pass one folder")
             with reading(where):
                 content: Any = archive.extractfile(member)
-                unzipped = content if name == plain_name(name) else gzip.open(content)  # noqa: SIM115
-                parts[plain_name(name)] = parser(unzipped, where)
+                if name != plain_name(name):
+                    content = gzip.GzipFile(fileobj=content, mode="rb")
+                parts[plain_name(name)] = parser(content, where)
         stream.read(_CHUNK)  # gzip verifies its checksum on reaching the end
     return parts
 

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,9 @@ PREVIEW = 50  # rows from which a file's layout is decided
 
 _MAX_LINE = 1 << 24
 _LABEL_WORDS = ("label", "labels", "class", "category", "target", "y", "species", "breed", "digit")
-_INDEX_NAMES = ("", "id", "index", "row", "unnamed 0", "image id", "imageid")
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,17})(?:[.,]0{1,2}|\.0{4,}(?:e\+00)?)?", re.ASCII)
+_INDEX_NAMES = ("", "id", "index", "row", "unnamed 0", "image id", "file", "filename", "path")
+# Not 007, which is a name, nor 1,000, which has two readings.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,](?!\d{3}$)\d+)?([eE][-+]\d\d?)?", re.ASCII)
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
 _MISSING_NUMBER = ("nan", "null", "None", "-", "?")
 
@@ -61,7 +63,7 @@ def clean(cell: str) -> str:
 
 
 def is_index(title: str) -> bool:
-    """Whether a column with this title only numbers the rows."""
+    """Whether a column with this title only numbers or names the rows."""
     return " ".join(words(title)) in _INDEX_NAMES
 
 
@@ -78,8 +80,8 @@ def label_columns(titles: dict[int, str]) -> list[int]:
 
 def parse_labels(cells: dict[int, str], path: Path) -> np.ndarray:
     """Labels, given by line: integers if all are, else text."""
-    integers = {line: _INTEGER.fullmatch(cell) for line, cell in cells.items()}
-    others = [line for line in cells if not integers[line]]
+    integers = {line: _integer(cell) for line, cell in cells.items()}
+    others = [line for line in cells if integers[line] is None]
     numeric = len(others) < len(cells) and all(cells[line] in _MISSING_NUMBER for line in others)
     for line in others:
         if numeric or cells[line] in _MISSING:
@@ -90,17 +92,35 @@ def parse_labels(cells: dict[int, str], path: Path) -> np.ndarray:
         if "\n" in cells[line] or "\r" in cells[line]:
             raise DataError(f"{path}, line {line}: the label spans lines; close its quote")
     if not others:
-        return np.array([int(re.split("[.,]", cell)[0]) for cell in cells.values()])
+        return np.array(list(integers.values()))
     if len(others) == 1 and len(cells) > 3:
         raise DataError(
             f"{path}, line {others[0]}: the label {cells[others[0]]!r} is the only one that isn't "
             "a whole number; mend it, or remove the row"
         )
-    classes = sorted(set(cells.values()))
-    spellings = Counter(name.casefold() for name in classes if len(name) > 1)
-    if twins := [name for name in classes if spellings[name.casefold()] > 1]:
-        warn(f"{path}: labels that differ only in case are separate classes: {listing(twins)}")
-    return np.array(list(cells.values()))
+    labels = list(cells.values())
+    if labels[-1].lower() in ("total", "grand total", "sum") and labels.count(labels[-1]) == 1:
+        raise DataError(f"{path}, line {max(cells)} is a row of totals; remove it")
+    _warn_of_twins(sorted(set(labels)), path)
+    return np.array(labels)
+
+
+def _integer(cell: str) -> int | None:
+    """The whole number that a cell spells, as 3, 3.0 and 3e+00 do."""
+    number = Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+    return int(number) if number is not None and abs(number) < 2**63 and number % 1 == 0 else None
+
+
+def _warn_of_twins(classes: list[str], path: Path) -> None:
+    # Single letters are let through: "a" and "A" are rightly two classes.
+    plain = {
+        name: unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        for name in classes
+        if len(name) > 1
+    }
+    counts = Counter(plain.values())
+    if twins := [name for name in plain if counts[plain[name]] > 1]:
+        warn(f"{path}: these labels look alike, but are separate classes: {listing(twins)}")
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -1,0 +1,58 @@
+"""Writers of the formats, which share no code with the readers."""
+
+import gzip
+import struct
+import tarfile
+
+import numpy as np
+from PIL import Image
+
+
+def pixels(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def idx_bytes(array, code=0x08):
+    header = struct.pack(f">2xBB{array.ndim}I", code, array.ndim, *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def write_idx(folder, suffix=".gz"):
+    """Six training images labelled 0..5, and three test images labelled 7..9."""
+    folder.mkdir(parents=True, exist_ok=True)
+    images = pixels(9, 5, 4)
+    arrays = {
+        "train-images-idx3-ubyte": images[:6],
+        "train-labels-idx1-ubyte": np.arange(6, dtype=np.uint8),
+        "t10k-images-idx3-ubyte": images[6:],
+        "t10k-labels-idx1-ubyte": np.arange(7, 10, dtype=np.uint8),
+    }
+    for name, array in arrays.items():
+        content = idx_bytes(array)
+        (folder / (name + suffix)).write_bytes(gzip.compress(content) if suffix else content)
+    return images[..., None]
+
+
+def cifar_rows(images):
+    return np.array([np.concatenate([one[..., c].ravel() for c in range(3)]) for one in images])
+
+
+def cifar_bytes(images, *labels):
+    return np.column_stack([*labels, cifar_rows(images)]).astype(np.uint8).tobytes()
+
+
+def pack(folder, path):
+    with tarfile.open(path, "w:gz") as archive:
+        archive.add(folder, folder.name)
+    return path
+
+
+def write_pictures(root, *names):
+    """Flat grey pictures, the n-th with the value n."""
+    for value, name in enumerate(names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), value).save(root / name, "PNG")
+
+
+def values(split):
+    return split.images[:, 0, 0, 0].tolist()
