@@ -1,5 +1,8 @@
 """Exact kernels of infinitely wide convolutional networks, and classifiers built on them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from . import presets
 from ._version import __version__
 from .layers import (
@@ -19,8 +22,21 @@ from .layers import (
 )
 from .network_file import from_json, to_json
 
+if TYPE_CHECKING:
+    from .features import ZCA, PatchFeatures
+    from .gram import kernel, kernel_diag
+
+# These need NumPy, Numba or scikit-learn, so they are imported on first use.
+_LAZY = {
+    "PatchFeatures": "features",
+    "ZCA": "features",
+    "kernel": "gram",
+    "kernel_diag": "gram",
+}
+
 __all__ = [
     "GELU",
+    "ZCA",
     "AvgPool",
     "Conv",
     "Dense",
@@ -30,11 +46,24 @@ __all__ = [
     "Layer",
     "LeakyReLU",
     "LocalAvgPool",
+    "PatchFeatures",
     "ReLU",
     "Residual",
     "Sequential",
     "__version__",
     "from_json",
+    "kernel",
+    "kernel_diag",
     "presets",
     "to_json",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -62,8 +62,8 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str
     if len(shape) == 3:
         if shape[2] == 3 and min(shape[:2]) > 8:
             raise ValueError(
-                f"{name} of shape {shape} could be one colour image or {shape[0]} narrow grey ones; "
-                f"pass {name}[None] for the first, or channel_axis=-1 for the second"
+                f"{name} of shape {shape} could be one colour image or {shape[0]} narrow grey "
+                f"ones; pass {name}[None] for the first, or channel_axis=-1 for the second"
             )
         return -1
     first, last = shape[1] in _USUAL_CHANNELS, shape[3] in _USUAL_CHANNELS

@@ -1,0 +1,241 @@
+"""Python operators that write LLVM instructions: integers, loops and SIMD vectors."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from ..coefficients import ARCTAN, EXP2
+from ..formulas import polynomial
+from .target import Target
+
+# An activation is one long chain of dependent instructions. Interleaving this many independent
+# ones keeps the arithmetic units busy, and still fits AVX2's sixteen registers.
+CHAINS = 4
+
+WORD = 8  # bytes in each entry of a table
+_I64, _I32 = ir.IntType(64), ir.IntType(32)
+_FLOATS = {"float32": ir.FloatType(), "float64": ir.DoubleType()}
+
+
+class Int:
+    """A 64-bit integer or address. ``address[k]`` is the k-th word there."""
+
+    def __init__(self, builder: ir.IRBuilder, value: "ir.Value | Int | int") -> None:
+        self.builder = builder
+        self.value: ir.Value = _raw(value)
+
+    def __add__(self, other: "Int | int") -> "Int":
+        return Int(self.builder, self.builder.add(self.value, _raw(other)))
+
+    def __mul__(self, other: "Int | int") -> "Int":
+        return Int(self.builder, self.builder.mul(self.value, _raw(other)))
+
+    def __lt__(self, other: "Int | int") -> ir.Value:
+        return self.builder.icmp_signed("<", self.value, _raw(other))
+
+    def __getitem__(self, index: "Int | int") -> "Int":
+        return Int(self.builder, self.builder.load((self + index * WORD).pointer(_I64)))
+
+    def pointer(self, kind: ir.Type) -> ir.Value:
+        return self.builder.inttoptr(self.value, kind.as_pointer())
+
+
+def _raw(value: "ir.Value | Int | int") -> ir.Value:
+    return value.value if isinstance(value, Int) else _I64(value) if type(value) is int else value
+
+
+class Vector:
+    """`CHAINS` SIMD registers, with one pair of images in each lane."""
+
+    def __init__(self, emitter: "Emitter", parts: list[ir.Value]) -> None:
+        self.emitter, self.parts = emitter, parts
+
+    def __add__(self, other: "Operand") -> "Vector":
+        return self.emitter.each(self.emitter.builder.fadd, self, other)
+
+    def __sub__(self, other: "Operand") -> "Vector":
+        return self.emitter.each(self.emitter.builder.fsub, self, other)
+
+    def __mul__(self, other: "Operand") -> "Vector":
+        return self.emitter.each(self.emitter.builder.fmul, self, other)
+
+    def __truediv__(self, other: "Operand") -> "Vector":
+        return self.emitter.each(self.emitter.builder.fdiv, self, other)
+
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self.emitter.each(self.emitter.builder.fdiv, other, self)
+
+    def __neg__(self) -> "Vector":
+        return self.emitter.each(self.emitter.builder.fneg, self)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Operand = Vector | float
+
+
+class Emitter:
+    """Writes ``void run(int64, ...)``. It is also the `Arithmetic` that the formulas run on."""
+
+    def __init__(self, target: Target, dtype: str, arguments: int) -> None:
+        self.dtype = dtype
+        self.lanes = target.vector_bytes // np.dtype(dtype).itemsize
+        self.module = ir.Module()
+        signature = ir.FunctionType(ir.VoidType(), [_I64] * arguments)
+        function = ir.Function(self.module, signature, "run")
+        function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self.arguments = [Int(self.builder, argument) for argument in function.args]
+
+    def finish(self) -> ir.Module:
+        self.builder.ret_void()
+        return self.module
+
+    # Control
+
+    @contextmanager
+    def loop(self, start: Int | int, stop: Int | int, step: int = 1) -> Iterator[Int]:
+        builder = self.builder
+        before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
+        builder.cbranch(Int(builder, start) < stop, body, after)
+        builder.position_at_end(body)
+        counter = builder.phi(_I64)
+        yield Int(builder, counter)
+        following = Int(builder, counter) + step
+        counter.add_incoming(_raw(start), before)
+        counter.add_incoming(following.value, builder.block)
+        builder.cbranch(following < stop, body, after)
+        builder.position_at_end(after)
+
+    def choose(self, condition: ir.Value, yes: Int | int, no: Int | int) -> Int:
+        return Int(self.builder, self.builder.select(condition, _raw(yes), _raw(no)))
+
+    def variable(self) -> Callable[..., Vector]:
+        """A vector that starts at zero and outlives a loop: ``v()`` reads it, ``v(new)`` writes."""
+        with self.builder.goto_entry_block():
+            self.builder.position_at_start(self.builder.block)
+            slots = [self.builder.alloca(self._type(self.dtype)) for _ in range(CHAINS)]
+
+        def access(new: Vector | None = None) -> Vector:
+            for slot, part in zip(slots, new.parts, strict=True) if new else ():
+                self.builder.store(part, slot)
+            return new or Vector(self, [self.builder.load(slot) for slot in slots])
+
+        access(self.constant(0.0))
+        return access
+
+    # Memory. ``stride`` is the bytes from one chain to the next; by default they are adjacent.
+
+    def load(self, address: Int, stride: Int | int | None = None, dtype: str = "") -> Vector:
+        kind = self._type(dtype or self.dtype)
+        return self._per_chain(
+            address, stride, dtype, lambda at: self.builder.load(at.pointer(kind), align=4)
+        )
+
+    def broadcast(self, address: Int, stride: int = 0, dtype: str = "") -> Vector:
+        kind = self._type(dtype or self.dtype)
+
+        def splat(at: Int) -> ir.Value:
+            scalar = self.builder.load(at.pointer(kind.element))
+            first = self.builder.insert_element(kind(ir.Undefined), scalar, _I32(0))
+            return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, self.lanes)(None))
+
+        return self._per_chain(address, stride, dtype, splat)
+
+    def store(self, vector: Vector, address: Int, stride: Int | None = None) -> None:
+        parts, kind = iter(vector.parts), vector.parts[0].type
+        dtype = "float64" if kind.element == ir.DoubleType() else "float32"
+        self._per_chain(
+            address, stride, dtype, lambda at: self.builder.store(next(parts), at.pointer(kind), 4)
+        )
+
+    def _per_chain(
+        self, address: Int, stride: Int | int | None, dtype: str, access: Callable[[Int], ir.Value]
+    ) -> Vector:
+        if stride is None:
+            stride = self.lanes * np.dtype(dtype or self.dtype).itemsize
+        if stride == 0:
+            return Vector(self, [access(address)] * CHAINS)
+        return Vector(self, [access(address + stride * chain) for chain in range(CHAINS)])
+
+    # Arithmetic
+
+    def _type(self, dtype: str) -> ir.VectorType:
+        return ir.VectorType(_FLOATS[dtype], self.lanes)
+
+    def constant(self, value: float) -> Vector:
+        return Vector(self, [self._type(self.dtype)([float(value)] * self.lanes)] * CHAINS)
+
+    def each(self, operation: Callable[..., ir.Value], *operands: Operand) -> Vector:
+        vectors = [v if isinstance(v, Vector) else self.constant(v) for v in operands]
+        return Vector(self, list(map(operation, *(vector.parts for vector in vectors))))
+
+    def call(self, name: str, result: ir.Type, *arguments: Any) -> ir.Value:
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [a.type for a in arguments]), name)
+        return self.builder.call(self.module.globals[name], arguments)
+
+    def _intrinsic(self, name: str, *operands: Operand) -> Vector:
+        def one(*parts: ir.Value) -> ir.Value:
+            kind = parts[0].type
+            suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+            return self.call(f"llvm.{name}.{suffix}", kind, *parts)
+
+        return self.each(one, *operands)
+
+    def cast(self, vector: Vector, dtype: str) -> Vector:
+        convert = self.builder.fpext if dtype == "float64" else self.builder.fptrunc
+        return self.each(lambda part: convert(part, self._type(dtype)), vector)
+
+    def fma(self, a: Operand, b: Operand, c: Operand) -> Vector:
+        return self._intrinsic("fmuladd", a, b, c)
+
+    def maximum(self, a: Operand, b: Operand) -> Vector:
+        builder = self.builder
+        return self.each(lambda p, q: builder.select(builder.fcmp_ordered(">", p, q), p, q), a, b)
+
+    def abs(self, a: Vector) -> Vector:
+        return self._intrinsic("fabs", a)
+
+    def copysign(self, a: Vector, b: Vector) -> Vector:
+        return self._intrinsic("copysign", a, b)
+
+    def sqrt(self, a: Vector) -> Vector:
+        return self._intrinsic("sqrt", a)
+
+    def quick_sqrt(self, a: Vector) -> Vector:
+        """AVX-512's square root is far slower than its 14-bit estimate and one Newton step."""
+        if self.lanes != 16:
+            return self.sqrt(a)
+        name, every_lane = "llvm.x86.avx512.rsqrt14.ps.512", ir.IntType(16)(-1)
+        inverse = self.each(lambda part: self.call(name, part.type, part, part, every_lane), a)
+        return refined_sqrt(self, a, inverse)
+
+    def arctan(self, a: Vector) -> Vector:
+        return a * polynomial(self, ARCTAN[self.dtype], a * a)
+
+    def exp2(self, a: Vector) -> Vector:
+        info = np.finfo(self.dtype)
+        a = self.maximum(float(info.minexp), a)
+        whole = self._intrinsic("ceil", a)
+        # Adding 2^nmant leaves the biased exponent in the low bits, to be shifted into place.
+        biased = whole + float(2**info.nmant + info.maxexp - 1)
+        bits = ir.VectorType(ir.IntType(info.bits), self.lanes)
+        builder, shift = self.builder, bits([info.nmant] * self.lanes)
+        power = self.each(
+            lambda part: builder.bitcast(
+                builder.shl(builder.bitcast(part, bits), shift), part.type
+            ),
+            biased,
+        )
+        fraction = a - whole
+        return self.fma(power * fraction, polynomial(self, EXP2[self.dtype], fraction), power)
+
+
+def refined_sqrt(m: Emitter, a: Vector, inverse: Vector) -> Vector:
+    """√a from an estimate of 1/√a, with twice its number of correct bits."""
+    root = a * inverse
+    return m.fma(m.fma(-root, inverse, 1.0), root * 0.5, root)

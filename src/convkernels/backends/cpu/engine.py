@@ -1,0 +1,163 @@
+"""Pack images into blocks, cut the pairs into jobs, and put the jobs' results in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..._machine import available_memory, size_text
+from ..._progress import Advance
+from ...plan import Plan, Program
+from .. import products
+from ..engine import FeatureMap
+from .emitter import CHAINS
+from .layout import Arrangement, Layout
+from .tables import Scratch, Tables, block_slots
+from .target import host
+from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
+
+_PANEL = 64  # consecutive jobs draw their x from this many images, which stay in cache
+_GIVEN_BYTES = 1 << 30  # of covariances from BLAS, at a time
+
+_tables = lru_cache(maxsize=32)(Tables)
+
+
+@dataclass
+class Batch:
+    images: np.ndarray
+    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to a whole job
+
+    def addresses(self, indices: np.ndarray) -> np.ndarray:
+        block, lane = np.divmod(indices, self.blocks.shape[2])
+        return self.blocks.ctypes.data + block * self.blocks[0].nbytes + lane * self.blocks.itemsize
+
+
+class CpuEngine:
+    """The `Engine` for the CPU. Its values do not depend on the number of threads."""
+
+    name = "cpu"
+
+    def __init__(
+        self, plan: Plan, ntk: bool, dtype: str, threads: int, features: FeatureMap | None = None
+    ) -> None:
+        self.plan, self.features = plan, features
+        self.layout = Layout(host(), dtype, 1 + ntk)
+        scratch = max(Scratch(p, self.layout).size for p in (plan.kernels, plan.variances))
+        room = available_memory() // 2
+        if scratch > room:
+            raise ValueError(
+                f"this network needs {size_text(scratch)} of working memory on images this large, "
+                f"and {size_text(room)} can be spared; resize them, or use strides for inner pools"
+            )
+        self.threads = min(threads, room // scratch)
+        self.working_memory = self.threads * scratch + (3 * _GIVEN_BYTES if features else 0)
+
+    def prepare(self, images: np.ndarray) -> Batch:
+        layout, slots = self.layout, block_slots(self.plan, self.features is not None)
+        count = -(-len(images) // layout.job_size) * CHAINS
+        blocks = aligned_zeros((count, slots, layout.lanes), layout.dtype)
+        if self.features is None:
+            for lane in range(min(layout.lanes, len(images))):
+                members = images[lane :: layout.lanes]
+                blocks[: len(members), : images[0].size, lane] = members.reshape(len(members), -1)
+        batch = Batch(images, blocks)
+        if self.plan.summary_size:
+            self._paired(
+                self.plan.variances, layout._replace(planes=1), batch, batch, lambda n: None
+            )
+        return batch
+
+    def paired(self, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
+        results = self._paired(self.plan.kernels, self.layout, x, z, advance)
+        return self._arranged(results, (1, len(results)), (1, self.layout.job_size))[
+            ..., 0, : len(x.images)
+        ]
+
+    def _paired(
+        self, program: Program, layout: Layout, x: Batch, z: Batch, advance: Advance
+    ) -> np.ndarray:
+        tables = _tables(self.plan, program, layout, Arrangement.PAIRED, self.features is not None)
+        size, starts = layout.job_size, np.arange(0, len(x.images), layout.job_size)
+        pairs = np.minimum(len(x.images) - starts, size)
+        jobs = Jobs(x.addresses(starts), z.addresses(starts), starts // size, pairs)
+        results = np.zeros((len(starts), len(program.outputs), layout.planes * size))
+        if self.features is None:
+            run_jobs(tables, jobs, Given(), results, self.threads, advance)
+            return results
+        span = max(self._given_pairs(program) // size, 1)
+        for first in range(0, len(starts), span):
+            part, chosen = (
+                jobs.take(slice(first, first + span)),
+                slice(first * size, (first + span) * size),
+            )
+            left = x.images[chosen]
+            images = left, left if z is x else z.images[chosen]
+            cov = self._multiply(products.paired, program, images, (len(part.rows) * size,))
+            addresses = cov.ctypes.data + (part.rows - first) * size * cov.itemsize
+            given = Given(addresses, cov.strides[1], layout.target.vector_bytes)
+            run_jobs(tables, part, given, results, self.threads, advance)
+        return results
+
+    def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
+        m, n, layout, program = len(x.images), len(z.images), self.layout, self.plan.kernels
+        arrangement = Arrangement.GRID if self.features else layout.best_arrangement(m, n)
+        height, width = unit = layout.job_shape(arrangement)
+        grid = -(-m // height), -(-n // width)
+        top, left = np.indices(grid).reshape(2, -1) * [[height], [width]]
+        order = np.lexsort((top, left, top // _PANEL))
+        if lower:
+            order = order[(left < top + height)[order]]
+        top, left = top[order], left[order]
+        pairs = np.full(len(order), (m * (m + 1) / 2 if lower else m * n) / len(order))
+        jobs = Jobs(x.addresses(top), z.addresses(left), order, pairs)
+
+        tables = _tables(self.plan, program, layout, arrangement, self.features is not None)
+        results = np.zeros(
+            (grid[0] * grid[1], len(program.outputs), layout.planes * height * width)
+        )
+        if self.features is None:
+            run_jobs(tables, jobs, Given(), results, self.threads, advance)
+            return self._arranged(results, grid, unit)[..., :m, :n]
+        tall, wide = products.block_shape(
+            self._given_pairs(program), x.images[0, ..., 0].size, unit
+        )
+        corners = np.c_[top // tall * tall, left // wide * wide]
+        for row, col in np.unique(corners, axis=0):
+            part = (corners == (row, col)).all(axis=1)
+            down, across = top[part] - row, left[part] - col
+            shape = down.max() + height, across.max() + width
+            images = x.images[row : row + shape[0]], z.images[col : col + shape[1]]
+            cov = self._multiply(products.cross, program, images, shape)
+            addresses = cov.ctypes.data + down * cov.strides[2] + across * cov.itemsize
+            given = Given(addresses, *cov.strides[1:3])
+            run_jobs(tables, jobs.take(part), given, results, self.threads, advance)
+            del cov  # before the next is allocated
+        return self._arranged(results, grid, unit)[..., :m, :n]
+
+    def _arranged(
+        self, results: np.ndarray, grid: tuple[int, int], unit: tuple[int, int]
+    ) -> np.ndarray:
+        """A grid of jobs' results as true values, of shape (networks, planes, x, z)."""
+        values = results.reshape(*grid, -1, self.layout.planes, *unit).transpose(2, 3, 0, 4, 1, 5)
+        values = values.reshape(-1, self.layout.planes, grid[0] * unit[0], grid[1] * unit[1])
+        values *= np.reshape(self.plan.scales, (-1, 1, 1, 1))
+        return values
+
+    def _given_pairs(self, program: Program) -> int:
+        rows, cols = program.input_pairs
+        return _GIVEN_BYTES // max(len(rows) * len(cols) * self.layout.itemsize, 1)
+
+    def _multiply(
+        self,
+        product: Callable[..., None],
+        program: Program,
+        images: tuple[np.ndarray, np.ndarray],
+        shape: tuple[int, ...],
+    ) -> np.ndarray:
+        cov = aligned_zeros((*map(len, program.input_pairs), *shape), self.layout.dtype)
+        # Each matrix product stays on one thread, so that its rounding is the same on any number.
+        with threadpool_limits(1, "blas"), thread_pool(self.threads) as pool:
+            product(self.features, program.input_pairs, *images, cov, pool.map)
+        return cov

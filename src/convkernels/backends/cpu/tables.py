@@ -1,0 +1,207 @@
+"""Write a program as tables of 64-bit words, for the walker and the loops to follow."""
+
+from collections.abc import Callable
+from itertools import accumulate
+
+import numpy as np
+
+from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Step
+from . import loops
+from .emitter import WORD
+from .layout import Arrangement, Frame, Layout, Line, Word
+
+_MOST_UNROLLED_CHANNELS = 4
+
+
+class Tables:
+    """One program, ready to run in one arrangement.
+
+    ``given`` says that the images' covariance comes from BLAS, so that blocks hold no pixels.
+    """
+
+    def __init__(
+        self, plan: Plan, program: Program, layout: Layout, arrangement: Arrangement, given: bool
+    ) -> None:
+        self.plan, self.program, self.layout = plan, program, layout
+        self.arrangement, self.given = arrangement, given
+        self.memory = Scratch(program, layout)
+        self.block_bytes = block_slots(plan, given) * layout.target.vector_bytes
+        self._kept: list[np.ndarray] = []  # steps hold the addresses of these
+
+        steps: list[np.ndarray] = []
+        pitches: list[int] = []
+        stages = []
+        for stage, buffers in zip(program.stages, self.memory.buffers, strict=True):
+            stages.append((len(steps), len(steps) + len(stage.steps), *stage.lines, len(pitches)))
+            steps += [self._step(step, buffers) for step in stage.steps]
+            pitches += list(_pitch(np.max([step.cols.lengths for step in stage.steps], axis=0)))
+        self.steps = np.array(steps, np.int64).reshape(-1, len(Word))
+        self.stages = np.array(stages, np.int64).reshape(-1, 5)
+        self.pitches = np.array(pitches, np.int64) * layout.cell_bytes()
+        self.outputs = np.array([self.memory.tensors[t] for t in program.outputs], np.int64)
+
+    def _step(self, step: Step, buffers: dict[int, int]) -> np.ndarray:
+        words = np.zeros(len(Word), np.int64)
+        if isinstance(step, Load):
+            tables = self._load(step, words)
+        elif isinstance(step, Pass):
+            tables = self._pass(step, words)
+            words[Word.SKIP] = 0 if step.skip is None else buffers[step.skip]
+        else:
+            tables = self._pool(step, words)
+        if not isinstance(step, Load):
+            words[Word.SOURCE] = buffers[step.source]
+        if not isinstance(step, Pool):
+            words[Word.TARGET] = buffers[step.target]
+        self._kept += tables
+        words[[Word.ROWS, Word.COLS]] = [table.ctypes.data for table in tables]
+        words[Word.FIRST_LOOP] = words[Word.FIRST_LOOP] or words[Word.LOOP]
+        return words
+
+    def _loop(self, write: Callable[..., None], *options: object) -> int:
+        return loops.address_of(write, self.layout, *options)
+
+    def _load(self, step: Load, words: np.ndarray) -> list[np.ndarray]:
+        _, width, channels = self.plan.image_shape
+        columns = len(self.program.input_pairs[1])
+        if step.tensor is not None:
+            shape = self.program.tensors[step.tensor]
+            words[Word.LOOP] = self._loop(loops.load_tensor, self.layout.tensor_dtype(shape))
+            words[Word.SOURCE], columns = self.memory.tensors[step.tensor], shape[1]
+        elif self.given:
+            words[Word.LOOP] = self._loop(loops.load_given)
+        else:
+            unrolled = channels if channels <= _MOST_UNROLLED_CHANNELS else None
+            words[Word.LOOP] = self._loop(loops.load_images, self.arrangement, unrolled)
+            words[Word.COUNT] = channels
+        pixel = channels * self.layout.target.vector_bytes
+        return [_axis_table(step.rows, width * pixel, columns), _axis_table(step.cols, pixel, 1)]
+
+    def _pass(self, step: Pass, words: np.ndarray) -> list[np.ndarray]:
+        records = self.program is self.plan.variances and step.recipe.activation is not None
+        if records:
+            words[Word.FIRST_LOOP] = self._loop(loops.run_pass, self.arrangement, step.recipe, True)
+        if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
+            words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
+        else:
+            words[Word.LOOP] = self._loop(loops.run_pass, self.arrangement, step.recipe, False)
+        constants = np.array([step.gain, step.bias, step.skip_gain])
+        words[Word.GAIN :] = _bits(constants, self.layout.dtype)
+        slot = self.layout.target.vector_bytes
+        first = self.block_bytes - 2 * (self.plan.summary_size - step.summary) * slot
+        return [
+            _axis_table(step.rows, step.width * 2 * slot, 1, first),
+            _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
+        ]
+
+    def _pool(self, step: Pool, words: np.ndarray) -> list[np.ndarray]:
+        shape = self.program.tensors[step.tensors[0]]
+        words[Word.LOOP] = self._loop(loops.run_pool, self.layout.tensor_dtype(shape))
+        words[Word.COUNT] = len(step.tensors)
+        return pool_tables(step, shape, [self.memory.tensors[t] for t in step.tensors], self.layout)
+
+
+def block_slots(plan: Plan, given: bool) -> int:
+    return (0 if given else int(np.prod(plan.image_shape))) + 2 * plan.summary_size
+
+
+class Scratch:
+    """The map of a thread's own memory: tensors, then rows, then slab buffers. All in bytes."""
+
+    def __init__(self, program: Program, layout: Layout) -> None:
+        sizes = [r * c * layout.cell_bytes(layout.tensor_dtype((r, c))) for r, c in program.tensors]
+        *self.tensors, self.tensor_bytes = accumulate(sizes, initial=0)
+        slabs = np.array([stage.largest_slab for stage in program.stages], int).reshape(-1, 2)
+        cell = layout.cell_bytes()
+        row = int(_pitch(slabs[:, 1].max(initial=0))) * cell
+        self.rows = {
+            Frame.ZERO_ROW: self.tensor_bytes,
+            Frame.SUMS: self.tensor_bytes + row + cell,
+            Frame.OTHER_SUMS: self.tensor_bytes + 2 * (row + cell),
+        }
+        self.size = first = self.rows[Frame.OTHER_SUMS] + row
+        self.buffers: list[dict[int, int]] = []
+        for stage, (height, width) in zip(program.stages, slabs, strict=True):
+            slab = int(height * _pitch(width)) * cell
+            offsets = {value: first + k * slab for value, k in stage.buffers(_in_place).items()}
+            self.buffers.append(offsets)
+            self.size = max(self.size, max(offsets.values()) + slab)
+
+
+def _pitch(cells: np.ndarray) -> np.ndarray:
+    return cells | 1  # with an even pitch, the rows under a filter compete for the same cache sets
+
+
+def _in_place(step: Pass) -> bool:
+    """Row r is written just after the rows under row r + 1 are read, so those must be ≥ r."""
+    position = np.arange(len(step.rows)) - np.repeat(step.rows.starts[:-1], step.rows.lengths)
+    return bool(np.all((step.rows.sources < 0) | (step.rows.sources >= position[:, None] - 1)))
+
+
+def _bits(values: np.ndarray, dtype: str) -> np.ndarray:
+    """Floats as words. A float32 takes the word's low half."""
+    with np.errstate(over="ignore"):  # shows up as a kernel that is not finite, which is reported
+        return values.astype(dtype).view(f"u{np.dtype(dtype).itemsize}").astype(np.int64)
+
+
+def _axis_table(axis: Axis, pixel_bytes: int, unit: int, first: int = 0) -> np.ndarray:
+    """A `Line` for each line, then a `Pair` for each pair, with positions times ``unit``."""
+    pairs = np.c_[first + axis.pixels * pixel_bytes, axis.skips * unit, axis.sources * unit]
+    lengths = axis.lengths
+    reach = np.zeros_like(lengths)
+    np.maximum.at(reach, np.repeat(np.arange(len(lengths)), lengths), axis.sources.max(axis=1) + 1)
+    firsts = (len(lengths) * len(Line) + axis.starts[:-1] * pairs.shape[1]) * WORD
+    return _words(np.c_[firsts, lengths, reach], pairs)
+
+
+def _words(*parts: np.ndarray) -> np.ndarray:
+    return np.concatenate([part.ravel() for part in parts], dtype=np.int64)
+
+
+def pool_tables(
+    step: Pool, shape: tuple[int, int], offsets: list[int], layout: Layout
+) -> list[np.ndarray]:
+    """The tables of a pool into tensors of ``shape`` at ``offsets``. References are in bytes.
+
+    Rows: for each line, where its bounds begin and its length; for each pair and tensor, the
+    bound of its shares; the shares, as (tensor's row, weight).
+    Columns: for each line and tensor, the bound of its groups; the groups, as (tensor's column,
+    first term, last term); the terms, as (slab's column, weight).
+    """
+    count, dtype = len(offsets), layout.tensor_dtype(shape)
+    cell = layout.cell_bytes(dtype)
+    row_tensor, row_pair, row, row_weight = _joined(step.row_shares)
+    col_tensor, col_pair, col, col_weight = _joined(step.col_shares)
+
+    key = row_pair * count + row_tensor
+    order = np.argsort(key, kind="stable")
+    bounds = np.searchsorted(key[order], np.arange(len(step.rows) * count + 1))
+    head = 2 * len(step.rows.lengths)
+    row_offset = np.array(offsets)[row_tensor] + row * shape[1] * cell
+    rows = _words(
+        np.c_[(head + step.rows.starts[:-1] * count) * WORD, step.rows.lengths],
+        (head + len(bounds) + 2 * bounds) * WORD,
+        np.c_[row_offset, _bits(row_weight, dtype)][order],
+    )
+
+    line = np.searchsorted(step.cols.starts, col_pair, side="right") - 1
+    key = (line * count + col_tensor) * shape[1] + col
+    order = np.argsort(key, kind="stable")
+    groups, firsts = np.unique(key[order], return_index=True)
+    bounds = np.searchsorted(groups // shape[1], np.arange(len(step.cols.lengths) * count + 1))
+    terms = (len(bounds) + 3 * len(groups) + 2 * np.r_[firsts, len(key)]) * WORD
+    position = (col_pair - step.cols.starts[line]) * layout.cell_bytes()
+    cols = _words(
+        (len(bounds) + 3 * bounds) * WORD,
+        np.c_[groups % shape[1] * cell, terms[:-1], terms[1:]],
+        np.c_[position, _bits(col_weight, layout.dtype)][order],
+    )
+    return [rows, cols]
+
+
+def _joined(shares: tuple[Shares, ...]) -> tuple[np.ndarray, ...]:
+    """All the tensors' shares in one list: which tensor, then the fields of `Shares`."""
+    fields = [
+        (np.full(len(s.pairs), k), s.pairs, s.indices, s.weights) for k, s in enumerate(shares)
+    ]
+    return tuple(map(np.concatenate, zip(*fields, strict=True)))

@@ -1,0 +1,82 @@
+"""Share jobs among threads. The calling thread only waits, so it is always free for Ctrl-C."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._progress import Advance
+from .layout import Frame
+from .loops import flush_denormals
+from .tables import Tables
+from .walker import walk
+
+_TASK_WORK = 3e7  # cells; a thread reports progress after about this many
+
+
+class Jobs(NamedTuple):
+    """Each array has an entry for each job."""
+
+    x: np.ndarray  # addresses, as in `Frame`
+    z: np.ndarray
+    rows: np.ndarray  # where in the results the job goes
+    pairs: np.ndarray  # how many pairs it stands for, padding aside
+
+    def take(self, which: np.ndarray | slice) -> "Jobs":
+        return Jobs(*(field[which] for field in self))
+
+
+class Given(NamedTuple):
+    """Where BLAS has left the images' covariances, as in `Frame`."""
+
+    addresses: np.ndarray | int = 0
+    cell_bytes: int = 0
+    chain_bytes: int = 0
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    with ThreadPoolExecutor(threads, initializer=flush_denormals) as pool:
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def run_jobs(
+    tables: Tables, jobs: Jobs, given: Given, results: np.ndarray, threads: int, advance: Advance
+) -> None:
+    stop, own, memory = np.zeros(1, bool), threading.local(), tables.memory
+    words = np.c_[jobs.x, jobs.z, np.broadcast_to(given.addresses, len(jobs.x)), jobs.rows]
+    program = tables.stages, tables.steps, tables.pitches, tables.outputs
+
+    def run(part: slice) -> float:
+        if not hasattr(own, "frame"):
+            own.scratch = aligned_zeros((memory.size // 8,), "float64")
+            own.frame = np.zeros(len(Frame), np.int64)
+            own.frame[[Frame.GIVEN_CELL, Frame.GIVEN_CHAIN]] = given.cell_bytes, given.chain_bytes
+            own.frame[Frame.BLOCK_BYTES] = tables.block_bytes
+            own.frame[Frame.SCRATCH] = own.scratch.ctypes.data
+            own.frame[list(memory.rows)] = list(memory.rows.values())
+        tensors = own.scratch[: memory.tensor_bytes // 8]
+        walk(words[part], *program, tensors, own.frame, results, stop)
+        return float(jobs.pairs[part].sum())
+
+    job_work = tables.plan.work * tables.layout.job_size
+    size = max(min(int(_TASK_WORK / job_work), len(words) // (16 * threads)), 1)
+    with thread_pool(threads) as pool:
+        try:
+            for done in pool.map(run, (slice(k, k + size) for k in range(0, len(words), size))):
+                advance(done)
+        finally:
+            stop[0] = True
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """Zeros that begin on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

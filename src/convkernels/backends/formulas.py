@@ -1,0 +1,179 @@
+"""The activations, written once for every back end.
+
+A formula is plain arithmetic on symbolic values. The CPU back end runs it on values that emit SIMD
+instructions, and the CUDA back end on values that emit C++. Each has two halves: `summarize` turns
+one image's variance at one pixel into two numbers, once per image, and `apply` turns a cell's
+covariance and the two images' summaries into E[φ(u)φ(v)] and E[φ′(u)φ′(v)].
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..plan import Recipe
+from .coefficients import RELU_ANGLE, RELU_VALUE
+
+Value = Any  # supports + − × / with other values and with floats
+Two = tuple[Value, Value]
+
+
+class Arithmetic(Protocol):
+    """What a back end supplies. It must not reorder or fuse operations by itself."""
+
+    dtype: str
+
+    def fma(self, a: Value, b: Value, c: Value) -> Value:
+        """a·b + c"""
+
+    def maximum(self, a: Value, b: Value) -> Value: ...
+
+    def abs(self, a: Value) -> Value: ...
+
+    def copysign(self, a: Value, b: Value) -> Value: ...
+
+    def sqrt(self, a: Value) -> Value:
+        """Correctly rounded."""
+
+    def quick_sqrt(self, a: Value) -> Value:
+        """To a few units in the last place, for a normal number a > 0."""
+
+    def exp2(self, a: Value) -> Value:
+        """For a ≤ 0."""
+
+    def arctan(self, a: Value) -> Value:
+        """For |a| ≤ 1."""
+
+
+def polynomial(m: Arithmetic, coefficients: Sequence[float], x: Value) -> Value:
+    total: Value = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = m.fma(total, x, coefficient)
+    return total
+
+
+def _tiny(m: Arithmetic) -> float:
+    return float(np.finfo(m.dtype).tiny)
+
+
+def _shrink(m: Arithmetic) -> float:
+    return 1 - float(np.finfo(m.dtype).eps)
+
+
+def _deviation(m: Arithmetic, variance: Value) -> Two:
+    """σ and 1/σ. σ is rounded down, so that σ·σ never exceeds the variance.
+
+    Two equal neighbourhoods then have ρ = 1 exactly. The NTK has a square-root singularity there,
+    which would turn a rounding error of 1e-7 into 1e-4 in every layer.
+    """
+    sigma = m.sqrt(m.maximum(variance, 0.0)) * _shrink(m)
+    return sigma, 1.0 / m.maximum(sigma, math.sqrt(_tiny(m)))
+
+
+def _gap(m: Arithmetic, s: Value, x: Two, z: Two) -> Two:
+    """u = σ_x·σ_z − s, and w = 1 − ρ."""
+    u = m.maximum(m.fma(x[0], z[0], -s), 0.0)
+    return u, m.fma(u * x[1], z[1], _tiny(m))
+
+
+def _relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """Twice the expectations: s + σ_x·σ_z·(sin θ − θ cos θ)/π and 1 − θ/π, where cos θ = ρ."""
+    u, w = _gap(m, m.abs(s) if recipe.signed else s, x, z)
+    root = m.quick_sqrt(w)
+    rectified = m.maximum(0.0, s) if recipe.signed else s
+    value = m.fma(u * root, polynomial(m, RELU_VALUE[m.dtype], w), rectified)
+    angle = polynomial(m, RELU_ANGLE[m.dtype], w)
+    if recipe.signed:  # θ(−ρ) = π − θ(ρ)
+        return value, 0.5 + m.copysign(m.fma(-root, angle, 0.5), s)
+    return value, m.fma(-root, angle, 1.0)
+
+
+def _leaky_relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """Twice the expectations, from φ(u) = a·u + (1 − a)·max(u, 0)."""
+    a = recipe.parameter
+    value, slope = _relu(m, recipe, s, x, z)
+    return m.fma(value, (1 - a) ** 2, s * (2 * a)), m.fma(slope, (1 - a) ** 2, 2 * a)
+
+
+def _exponential(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    gamma = recipe.parameter
+    decay = m.exp2(_gap(m, s, x, z)[1] * (-gamma / math.log(2)))
+    return x[0] * z[0] * _shrink(m) ** -2 * decay, decay * gamma
+
+
+def _determinant(m: Arithmetic, s: Value, p: Value, q: Value) -> Value:
+    return m.maximum(p * q - s * s, 0.0)  # unfused, so that it is exactly 0 where p = q = s
+
+
+def _variance_and_root(factor: float) -> Callable[[Arithmetic, Value], Two]:
+    def summarize(m: Arithmetic, variance: Value) -> Two:
+        # NaN, which gets reported, if a determinant could overflow; infinity would give a silent 0.
+        checked = variance + (variance * variance * 8.0) * 0.0
+        return checked, m.sqrt(m.fma(variance, factor, 1.0))
+
+    return summarize
+
+
+def _erf(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """(2/π)·arcsin(2s / √((1+2p)(1+2q))), as a half angle, which stays accurate near ρ = 1."""
+    (p, root_p), (q, root_q) = x, z
+    side = m.sqrt(m.fma(_determinant(m, s, p, q), 4.0, m.fma(p + q, 2.0, 1.0)))
+    half_angle = m.arctan((s + s) / m.fma(root_p, root_q, side))
+    return half_angle * (4 / math.pi), (4 / math.pi) / side
+
+
+def _gelu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """Tsuchida et al. 2021, with the same half angle."""
+    (p, root_p), (q, root_q) = x, z
+    side = m.sqrt(_determinant(m, s, p, q) + (p + q + 1.0))
+    hypotenuse = root_p * root_q
+    angle = m.fma(m.arctan(s / (side + hypotenuse)), 2.0, math.pi / 2)
+    tangent, inverse = s / side, 1.0 / (hypotenuse * hypotenuse)
+    value = m.fma(s, angle, m.fma(p * q * inverse, side, s * inverse * tangent))
+    slope = m.fma(tangent, m.fma(p + q + 2.0, inverse, 1.0 / (side * side)), angle)
+    return value * (0.5 / math.pi), slope * (0.5 / math.pi)
+
+
+class Formula(NamedTuple):
+    summarize: Callable[[Arithmetic, Value], Two]
+    apply: Callable[[Arithmetic, Recipe, Value, Two, Two], Two]
+
+
+FORMULAS = {
+    "relu": Formula(_deviation, _relu),
+    "leaky_relu": Formula(_deviation, _leaky_relu),
+    "exponential": Formula(_deviation, _exponential),
+    "erf": Formula(_variance_and_root(2.0), _erf),
+    "gelu": Formula(_variance_and_root(1.0), _gelu),
+}
+
+
+def finish_cell(
+    m: Arithmetic,
+    recipe: Recipe,
+    sums: list[Value],
+    constants: tuple[Value, Value, Value],
+    skip: Callable[[], list[Value]],
+    summaries: Callable[[Value], tuple[Two, Two]],
+) -> list[Value]:
+    """Everything in a `Pass` after the sum over taps. A cell is [K] or [K, Θ].
+
+    ``constants`` are the gain, bias and skip gain. ``skip`` loads the residual's cell, and
+    ``summaries`` gives x's and z's, being told K in case they must first be worked out from it.
+    """
+    gain, bias, skip_gain = constants
+
+    def joined(cell: list[Value]) -> list[Value]:
+        return [m.fma(other, skip_gain, own) for other, own in zip(skip(), cell, strict=True)]
+
+    cov, *ntk = sums
+    if recipe.affine:
+        cov, ntk = m.fma(cov, gain, bias), [t * gain for t in ntk]
+    cell = [cov, *(t + cov if recipe.weighted else t for t in ntk)]
+    if recipe.skip == "before":
+        cell = joined(cell)
+    if recipe.activation:
+        value, slope = FORMULAS[recipe.activation].apply(m, recipe, cell[0], *summaries(cell[0]))
+        cell = [value, *(t * slope for t in cell[1:])]
+    return joined(cell) if recipe.skip == "after" else cell

@@ -1,0 +1,98 @@
+"""The public functions `kernel` and `kernel_diag`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._images import as_images
+from .._machine import available_memory, size_text
+from .._progress import showing
+from ..features import PatchFeatures
+from ..layers import Layer
+from .spec import KernelSpec, Runtime, dtype_name
+from .tiles import Gram
+
+
+def kernel(
+    net: Layer,
+    X: Any,
+    Z: Any = None,
+    *,
+    kind: str = "nngp",
+    flip: bool = False,
+    normalize: bool = False,
+    dtype: DTypeLike = "float32",
+    backend: str = "auto",
+    channel_axis: int | str = "auto",
+    features: PatchFeatures | None = None,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+) -> np.ndarray:
+    """The exact kernel of an infinitely wide network.
+
+    Parameters
+    ----------
+    net : Layer
+        A network that ends with a single pixel, usually by `Dense` or `GlobalAvgPool`.
+    X, Z : array or CPU tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
+        Images of any real dtype, taken as they are. Without ``Z``, one triangle is computed and
+        mirrored.
+    kind : "nngp" or "ntk"
+        The Gaussian process's covariance, or the neural tangent kernel.
+    flip : bool
+        Average over horizontal flips, which equals adding the mirrored images to the data.
+    normalize : bool
+        Divide by √(K(x, x)·K(z, z)). Where that is 0, as for a black image, the result is 0.
+    dtype : "float32" or "float64"
+    backend : "auto", "cpu", "cuda" or "reference"
+        "auto" uses a GPU if one works. "reference" is the slow, dense float64 recursion.
+    channel_axis : "auto", 1 or -1
+        "auto" raises an error unless one reading alone is plausible.
+    features : PatchFeatures, optional
+        Fitted patch features, applied before the network.
+    n_jobs : int, optional
+        The most threads to use. By default, all the cores that the process may use.
+    client : dask.distributed.Client, optional
+        Spread the tiles over this cluster.
+    progress : bool, optional
+        Whether long work shows its progress. By default it does in terminals and notebooks.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Z))
+    """
+    spec = KernelSpec((net,), (kind,), (flip,), normalize, dtype_name(dtype), features)
+    x = as_images(X, channel_axis, "X")
+    z = None if Z is None or Z is X else as_images(Z, channel_axis, "Z")
+    gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
+    if (size := math.prod(gram.shape) * np.dtype(dtype).itemsize) > available_memory():
+        raise ValueError(
+            f"a {gram.shape[1]:,} × {gram.shape[2]:,} matrix takes {size_text(size)}, more than "
+            f"the {size_text(available_memory())} available; keep it on disk, with an estimator's "
+            "store= or `convkernels gram`"
+        )
+    with showing(progress):
+        return gram.to_array()[0]
+
+
+def kernel_diag(
+    net: Layer,
+    X: Any,
+    *,
+    kind: str = "nngp",
+    flip: bool = False,
+    normalize: bool = False,
+    dtype: DTypeLike = "float32",
+    backend: str = "auto",
+    channel_axis: int | str = "auto",
+    features: PatchFeatures | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> np.ndarray:
+    """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
+    spec = KernelSpec((net,), (kind,), (flip,), normalize, dtype_name(dtype), features)
+    with showing(progress):
+        return Gram(spec, as_images(X, channel_axis), None, Runtime(backend, n_jobs)).diagonal()[0]

@@ -1,0 +1,132 @@
+"""A Gram matrix as a grid of tiles, each a pure function of two blocks of images."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from .._progress import Advance, track
+from .evaluator import Evaluator, Operand
+from .spec import KernelSpec, Runtime
+
+Tile = tuple[int, int]  # its row and column in the grid
+
+_TILE_WORK = 1e10  # cells: a few seconds of a small CPU, which is all that a crash can lose
+_TILE_BYTES = 100e6  # for a block of prepared images, and for a tile's float64 values
+_MOST_BLOCKS = 256  # along a side, so that a store has a manageable number of files
+
+
+class Gram:
+    """The kernels between checked (N, H, W, C) images ``x`` and ``z``. Nothing is computed yet.
+
+    Without ``z`` the matrices are symmetric, and only tiles on or below the diagonal exist.
+    """
+
+    def __init__(
+        self,
+        spec: KernelSpec,
+        x: np.ndarray,
+        z: np.ndarray | None,
+        runtime: Runtime,
+        side: int | None = None,
+    ) -> None:
+        if z is not None and z.shape[1:] != x.shape[1:]:
+            raise ValueError(
+                "the two sets of images differ in shape: (H, W, C) is "
+                f"{x.shape[1:]} in X and {z.shape[1:]} in Z; resize one set"
+            )
+        self.spec, self.runtime = spec, runtime
+        self.symmetric = z is None
+        self.x, self.z = x, x if z is None else z
+        self.shape = len(spec.outputs), len(self.x), len(self.z)
+        self.evaluator = Evaluator(spec, x.shape[1:], runtime)
+        self.evaluator.check_pixels(x, "X")
+        if z is not None:
+            self.evaluator.check_pixels(z, "Z")
+        self.side = side or self._default_side()
+        self._diagonals: dict[tuple[bool, int], np.ndarray | None] = {}
+        self._recent: dict[int, tuple[int, Operand]] = {}  # the last block of each axis
+
+    @property
+    def prepared_bytes(self) -> int:
+        """Of one image, once prepared."""
+        copies = min(self.evaluator.flip_terms, 2)
+        values = self.x[0].size + 2 * self.evaluator.plan.summary_size
+        return copies * values * np.dtype(self.evaluator.dtype).itemsize
+
+    def _default_side(self) -> int:
+        """A power of two that depends on the job alone, and not on the machine."""
+        by_time = math.sqrt(_TILE_WORK / (self.evaluator.plan.work * self.evaluator.flip_terms))
+        by_memory = min(
+            _TILE_BYTES / self.prepared_bytes, math.sqrt(_TILE_BYTES / 8 / self.shape[0])
+        )
+        side = min(max(by_time, 64, 2 * max(self.shape[1:]) / _MOST_BLOCKS), by_memory, 1024)
+        return 2 ** int(math.log2(max(side, 32)))
+
+    @property
+    def tiles(self) -> list[Tile]:
+        rows, cols = (-(-count // self.side) for count in self.shape[1:])
+        return [(i, j) for i in range(rows) for j in range(i + 1 if self.symmetric else cols)]
+
+    def region(self, tile: Tile) -> tuple[slice, slice]:
+        rows, cols = (
+            slice(index * self.side, min((index + 1) * self.side, count))
+            for index, count in zip(tile, self.shape[1:], strict=True)
+        )
+        return rows, cols
+
+    def on_diagonal(self, tile: Tile) -> bool:
+        return self.symmetric and tile[0] == tile[1]
+
+    def entries(self, tile: Tile) -> int:
+        """How many entries of the tile are computed."""
+        height, width = (part.stop - part.start for part in self.region(tile))
+        return height * (height + 1) // 2 if self.on_diagonal(tile) else height * width
+
+    def compute(self, tile: Tile, advance: Advance) -> np.ndarray:
+        """The tile's values, of shape (outputs, rows, columns), computed in this process."""
+        x = self._operand(tile, 0)
+        return self.evaluator.tile(
+            x, None if self.on_diagonal(tile) else self._operand(tile, 1), advance
+        )
+
+    def _operand(self, tile: Tile, axis: int) -> Operand:
+        if axis not in self._recent or self._recent[axis][0] != tile[axis]:
+            self._recent.pop(axis, None)  # before the next is allocated
+            key = (axis == 0 or self.symmetric, tile[axis])
+            images = (self.x, self.z)[axis][self.region(tile)[axis]]
+            operand = self.evaluator.prepare(images, self._diagonals.get(key))
+            self._diagonals[key] = operand.diagonal
+            self._recent[axis] = tile[axis], operand
+        return self._recent[axis][1]
+
+    def stream(
+        self, tiles: Sequence[Tile] | None = None, description: str = "Kernel"
+    ) -> Generator[tuple[Tile, np.ndarray], None, None]:
+        """Compute the tiles, by default all, with progress. A cluster gives them in any order."""
+        tiles = self.tiles if tiles is None else tiles
+        with track(description, sum(map(self.entries, tiles))) as advance:
+            try:
+                for tile in tiles:
+                    yield tile, self.compute(tile, advance)
+            finally:
+                self._recent.clear()
+
+    def to_array(self, description: str = "Kernel") -> np.ndarray:
+        """All the matrices in memory, of shape (outputs, M, N)."""
+        result = np.empty(self.shape, self.spec.dtype)
+        with closing(self.stream(description=description)) as stream:
+            for tile, values in stream:
+                rows, cols = self.region(tile)
+                result[:, rows, cols] = values
+                if self.symmetric:
+                    result[:, cols, rows] = values.transpose(0, 2, 1)
+        return result
+
+    def diagonal(self) -> np.ndarray:
+        """K(x, x) for each x, of shape (outputs, M)."""
+        blocks = (self.x[start : start + self.side] for start in range(0, len(self.x), self.side))
+        with track("Diagonal", len(self.x)) as advance:
+            parts = [self.evaluator.diagonal(self.evaluator.prepare(b), advance) for b in blocks]
+        return np.concatenate(parts, axis=1)

@@ -1,0 +1,66 @@
+"""Which pixels each layer reads, along one axis."""
+
+import numpy as np
+
+from .._checks import MAX_SIDE
+from ..layers import AvgPool, Conv, GlobalAvgPool, LocalAvgPool
+
+PADDING = -1
+
+AnyPool = AvgPool | GlobalAvgPool | LocalAvgPool
+
+
+def conv_taps(layer: Conv, side: int) -> np.ndarray:
+    """The pixel under each tap, of shape (output side, size); `PADDING` where there is none."""
+    span = (layer.size - 1) * layer.dilation + 1
+    if layer.padding in ("same", "circular"):
+        outputs = -(-side // layer.stride)
+        before = max((outputs - 1) * layer.stride + span - side, 0) // 2
+    else:
+        before = 0 if layer.padding == "valid" else int(layer.padding)
+        outputs = (side + 2 * before - span) // layer.stride + 1
+    if outputs < 1:
+        raise ValueError(
+            f"the filter of {layer!r} spans {span} pixels, and is larger than the image, whose "
+            f"side is {side} by then; use padding='same', a smaller filter or larger images"
+        )
+    if outputs > MAX_SIDE:
+        raise ValueError(f"{layer!r} makes a side of {outputs}, and the limit is {MAX_SIDE}")
+    starts = np.arange(outputs) * layer.stride - before
+    taps = starts[:, None] + np.arange(layer.size) * layer.dilation
+    if layer.padding == "circular":
+        return taps % side
+    return np.where((taps >= 0) & (taps < side), taps, PADDING)
+
+
+def pool_matrix(layer: AnyPool, side: int) -> np.ndarray:
+    """The matrix B, of shape (output side, side), such that the pool is ``B @ pixels``."""
+    match layer:
+        case GlobalAvgPool():
+            return np.full((1, side), 1 / side)
+        case AvgPool(size, stride):
+            if size > side:
+                raise ValueError(
+                    f"the window of {layer!r} is larger than the image, whose side is {side} by "
+                    "then; use fewer pools or larger images"
+                )
+            taps = conv_taps(Conv(size, stride or size, "valid"), side)
+        case LocalAvgPool(radius, step, padding):
+            reach = radius // step * step
+            taps = np.arange(side)[:, None] + np.arange(-reach, reach + 1, step)
+            if padding == "circular":
+                taps %= side
+    return tap_counts(taps, side) / taps.shape[1]
+
+
+def tap_counts(taps: np.ndarray, side: int) -> np.ndarray:
+    """How often each output reads each pixel, of shape (output side, side)."""
+    output, tap = np.nonzero((taps >= 0) & (taps < side))
+    counts = np.zeros((len(taps), side))
+    np.add.at(counts, (output, taps[output, tap]), 1)
+    return counts
+
+
+def taps_are_mirrored(taps: np.ndarray, side: int) -> bool:
+    """Whether mirroring the image mirrors the output, once the filter is mirrored too."""
+    return np.array_equal(taps[::-1, ::-1], np.where(taps == PADDING, PADDING, side - 1 - taps))
