@@ -26,16 +26,15 @@ def test_a_local_blur_keeps_the_position_that_global_pooling_loses():
     assert result.average[1, 0] < 0.7
 
 
-def test_flips_erase_the_difference_between_left_and_right():
-    assert bblur(*DATA, **SMALL, flip=True).average.item() < 0.8
-
-
 def test_a_run_is_seeded_and_does_not_depend_on_the_others():
-    options = SMALL | {"epochs": 3, "repeats": 2}
-    alone = bblur(*DATA, **options | {"radii": [3]}).accuracy
-    together = bblur(*DATA, **options | {"radii": [0, 3]}).accuracy
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 4, 4, 1)), rng.integers(0, 5, 400)
+    noise, options = (X[:32], y[:32], X, y), SMALL | {"epochs": 2, "repeats": 3}
+    alone = bblur(*noise, **options).accuracy
+    together = bblur(*noise, **options | {"radii": [0, 1]}).accuracy
     np.testing.assert_array_equal(alone[0], together[1])
-    assert not np.array_equal(alone[0, 0], alone[0, 1])
+    assert np.ptp(alone[0], axis=0).any()  # the repeats differ
+    assert not np.array_equal(bblur(*noise, **options, flip=True).accuracy, alone)
 
 
 def test_the_plot_shows_the_last_ten_of_eighty_epochs_and_the_best():

@@ -29,3 +29,14 @@ def test_training_moves_ten_convolutions_and_not_the_last_layer():
 def test_only_global_pooling_ignores_circular_shifts(radius, invariant):
     model = blur_cnn((6, 6, 3), 2, width=4, radius=radius, seed=0)
     assert torch.allclose(model(IMAGES), model(IMAGES.roll((1, 2), (2, 3))), atol=1e-4) == invariant
+
+
+@pytest.mark.parametrize(("flip", "share"), [(False, 0), (True, 0.5)])
+def test_flips_mirror_half_of_the_images_left_to_right(flip, share):
+    image, seen = torch.tensor([[[1.0, 2.0], [3.0, 4.0]]]), []
+    model = nn.Sequential(nn.Flatten(), nn.Linear(4, 1))
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].flatten(1).tolist()))
+    list(train(model, image.repeat(400, 1, 1, 1), torch.zeros(400).long(), 1, 150, flip, seed=0))
+    mirrored = seen.count([2, 1, 4, 3])
+    assert mirrored + seen.count([1, 2, 3, 4]) == 400
+    assert mirrored == pytest.approx(400 * share, rel=0.15)
