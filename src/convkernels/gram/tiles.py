@@ -3,10 +3,12 @@
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from .._progress import Advance, track
+from . import cluster
 from .evaluator import Evaluator, Operand
 from .spec import KernelSpec, Runtime
 
@@ -40,13 +42,17 @@ class Gram:
         self.symmetric = z is None
         self.x, self.z = x, x if z is None else z
         self.shape = len(spec.outputs), len(self.x), len(self.z)
+        if runtime.client is not None:
+            cluster.check_client(runtime.client)
+            if runtime.backend == "cuda":  # the workers need a GPU, and this machine does not
+                runtime = replace(runtime, backend="auto")
         self.evaluator = Evaluator(spec, x.shape[1:], runtime)
         self.evaluator.check_pixels(x, "X")
         if z is not None:
             self.evaluator.check_pixels(z, "Z")
         self.side = side or self._default_side()
-        self._diagonals: dict[tuple[bool, int], np.ndarray | None] = {}
-        self._recent: dict[int, tuple[int, Operand]] = {}  # the last block of each axis
+        self._diagonals: dict[tuple[bool, int, int], np.ndarray | None] = {}
+        self._recent: dict[int, tuple[slice, Operand]] = {}  # the last block of each axis
 
     @property
     def prepared_bytes(self) -> int:
@@ -92,13 +98,14 @@ class Gram:
         )
 
     def _operand(self, tile: Tile, axis: int) -> Operand:
-        if axis not in self._recent or self._recent[axis][0] != tile[axis]:
+        block = self.region(tile)[axis]
+        if axis not in self._recent or self._recent[axis][0] != block:
             self._recent.pop(axis, None)  # before the next is allocated
-            key = (axis == 0 or self.symmetric, tile[axis])
-            images = (self.x, self.z)[axis][self.region(tile)[axis]]
+            key = (axis == 0 or self.symmetric, block.start, block.stop)
+            images = (self.x, self.z)[axis][block]
             operand = self.evaluator.prepare(images, self._diagonals.get(key))
             self._diagonals[key] = operand.diagonal
-            self._recent[axis] = tile[axis], operand
+            self._recent[axis] = block, operand
         return self._recent[axis][1]
 
     def stream(
@@ -107,6 +114,12 @@ class Gram:
         """Compute the tiles, by default all, with progress. A cluster gives them in any order."""
         tiles = self.tiles if tiles is None else tiles
         with track(description, sum(map(self.entries, tiles))) as advance:
+            if self.runtime.client is not None:
+                with closing(cluster.stream(self, tiles)) as results:
+                    for tile, values in results:
+                        advance(self.entries(tile))
+                        yield tile, values
+                return
             try:
                 for tile in tiles:
                     yield tile, self.compute(tile, advance)

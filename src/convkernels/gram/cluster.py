@@ -1,0 +1,158 @@
+"""Tiles computed on a Dask cluster. They come back to the calling process, the only writer.
+
+Each task carries its own two blocks of images. Nothing is scattered, so a worker that dies takes
+nothing with it that the scheduler cannot make again.
+"""
+
+import logging
+import queue
+import sys
+import threading
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._machine import thread_count
+from .evaluator import Evaluator
+from .spec import KernelSpec, Runtime
+
+if TYPE_CHECKING:
+    from .tiles import Gram, Tile
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 1.0  # between looks for new workers, while no tile arrives
+_TILES_PER_WORKER = 2  # in flight: one being computed, and the next already there
+
+_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # by worker's address
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """Yield a client of the scheduler at ``address``, such as "tcp://10.0.0.1:8786"."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError('a cluster needs Dask: pip install "dask[distributed]"') from None
+    remedy = "give the address that `dask scheduler` prints, such as tcp://10.0.0.1:8786"
+    if not address:  # Dask would start a cluster of its own
+        raise ValueError(f"the scheduler's address is empty; {remedy}")
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(f"no Dask scheduler answers at {address}; {remedy}") from error
+    except ValueError as error:
+        raise ValueError(f"{address!r} is not a scheduler's address ({error}); {remedy}") from None
+    with client:
+        yield client
+
+
+def check_client(client: object) -> None:
+    distributed = sys.modules.get("distributed")  # whoever has a Client has imported this
+    if distributed is None or not isinstance(client, distributed.Client):
+        raise TypeError(
+            f"client must be a dask.distributed.Client, got {client!r}; pass Client(address)"
+        )
+
+
+def stream(
+    gram: "Gram", tiles: Sequence["Tile"]
+) -> Generator[tuple["Tile", np.ndarray], None, None]:
+    """Compute the tiles on ``gram.runtime.client``'s workers, and yield them as they finish."""
+    client = gram.runtime.client
+    job = _Job(gram.spec, gram.x.shape[1:], replace(gram.runtime, client=None))
+    waiting, running = deque(tiles), dict[Any, "Tile"]()
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    if waiting and not _workers(client):
+        logging.getLogger(__name__).warning("The cluster has no workers yet; waiting for one.")
+    try:
+        while waiting or running:
+            room = _TILES_PER_WORKER * max(_workers(client), 1) - len(running)
+            for _ in range(min(room, len(waiting))):
+                tile = waiting.popleft()
+                future = _submit(gram, job, tile)
+                running[future] = tile
+                future.add_done_callback(finished.put)
+            try:
+                future = finished.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            values = _result(future)
+            future.release()
+            yield running.pop(future), values
+    finally:
+        if running and client.status == "running":
+            client.cancel(list(running))
+
+
+def _workers(client: Any) -> int:
+    if client.status != "running":
+        raise _lost()
+    try:
+        return len(client.nthreads())
+    except (OSError, CancelledError) as error:
+        raise _lost() from error
+
+
+def _submit(gram: "Gram", job: "_Job", tile: "Tile") -> Any:
+    import dask
+
+    rows, cols = gram.region(tile)
+    blocks = gram.x[rows], None if gram.on_diagonal(tile) else gram.z[cols]
+    # Dask would advise scattering the images.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        key = f"tile-{job.token}-{tile[0]}-{tile[1]}"
+        return gram.runtime.client.submit(job.tile, *blocks, key=key)
+
+
+def _result(future: Any) -> np.ndarray:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except CancelledError as error:
+        raise _lost() from error
+    except KilledWorker as error:
+        raise ChildProcessError(
+            "one tile killed several workers in a row; see their logs, and check that they have "
+            "enough memory and the same release of convkernels"
+        ) from error
+
+
+def _lost() -> ConnectionError:
+    return ConnectionError(
+        "the Dask scheduler has gone, or cancelled the work; with a store, running again resumes"
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker needs besides the images. Copies are equal, so it plans only once."""
+
+    spec: KernelSpec = field(compare=False)
+    image_shape: tuple[int, ...] = field(compare=False)
+    runtime: Runtime = field(compare=False)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def tile(self, x: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        from distributed import get_worker
+
+        worker = get_worker()
+        # One tile at a time, on all the worker's threads: it then has one tile's memory in use,
+        # and never more threads than it was given.
+        with _turns[worker.address]:
+            threads = min(worker.state.nthreads, thread_count(self.runtime.n_jobs))
+            evaluator = _evaluator(self, threads, worker.address)
+            return evaluator.tile(evaluator.prepare(x), None if z is None else evaluator.prepare(z))
+
+
+@lru_cache(maxsize=4)
+def _evaluator(job: _Job, threads: int, worker: str) -> Evaluator:
+    """``worker`` is in the cache's key because several may share a process."""
+    return Evaluator(job.spec, job.image_shape, replace(job.runtime, n_jobs=threads))

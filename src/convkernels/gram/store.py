@@ -1,0 +1,202 @@
+"""Gram matrices on disk: a Zarr group that knows its kernel, and fills in whatever it lacks."""
+
+import copy
+import errno
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from .._files import StrPath, replacing
+from .._progress import track
+from . import fingerprint
+from .stored import StoredMatrix, TileArray
+from .tiles import Gram, Tile
+
+__all__ = ["StoredMatrix", "fill", "remaining"]
+
+FORMAT = "convkernels-store"
+VERSION = 1
+
+_METADATA = "zarr.json"
+_LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def fill(
+    path: StrPath, gram: Gram, name: str = "train", description: str = "Kernel"
+) -> list[StoredMatrix]:
+    """Compute what the store at ``path`` lacks of ``gram``, and return a reader for each output.
+
+    A store belongs to one spec and one set of training images, ``gram.z``. It is created if need
+    be. ``gram.side`` becomes the side that the matrix was begun with.
+    """
+    store = _Store(path, gram, name)
+    # A complete matrix needs no lock, so it may be shared, or on a read-only disk.
+    array = store.find()
+    lacking = _lacking(array, gram.tiles) if array else None
+    if array is None or lacking:
+        with store.writing():
+            array = store.find() or store.create()
+            lacking = _lacking(array, lacking or gram.tiles)  # less any just written
+            array.discard(lacking)
+            with closing(gram.stream(lacking, description)) as stream:
+                for tile, values in stream:
+                    array.write(tile, values)
+    return [StoredMatrix(array, output) for output in range(gram.shape[0])]
+
+
+def remaining(path: StrPath, gram: Gram, name: str = "train") -> int:
+    """How many entries `fill` would compute, unless it found damage. Nothing is changed."""
+    gram = copy.copy(gram)
+    array = _Store(path, gram, name).find()
+    return sum(gram.entries(tile) for tile in gram.tiles if not (array and array.present(tile)))
+
+
+def _lacking(array: TileArray, tiles: list[Tile]) -> list[Tile]:
+    lacking = []
+    with track("Checking the store", len(tiles)) as advance:
+        for tile in tiles:
+            if not array.intact(tile):
+                lacking.append(tile)
+            advance(1)
+    return lacking
+
+
+class _Store:
+    """The store at ``path``, which may not exist yet, as the home of one `Gram`."""
+
+    def __init__(self, path: StrPath, gram: Gram, name: str) -> None:
+        self.path, self.gram, self.name = Path(path).expanduser().absolute(), gram, name
+        self.kernel = fingerprint.of_kernel(gram.spec, gram.z)
+        rows = self.kernel["images"] if gram.symmetric else fingerprint.of_array(gram.x)
+        self.about = {"symmetric": gram.symmetric, "rows": rows}
+
+    def find(self) -> TileArray | None:
+        """The Gram's array, if it was begun. The Gram takes on its side."""
+        import zarr
+
+        kernel = self._stored_kernel()
+        if kernel is None or not ((folder := self._folder()) / _METADATA).exists():
+            return None
+        try:
+            # Without the option, Zarr would compare each tile with the fill value before writing.
+            with zarr.config.set({"array.write_empty_chunks": True}):
+                array = TileArray(folder, zarr.open_array(folder, mode="r+"), kernel)
+        except (ValueError, KeyError, TypeError) as error:
+            raise _damaged(folder) from error
+        self.gram.side = array.side
+        return array
+
+    def create(self) -> TileArray:
+        import zarr
+        from zarr.codecs import Crc32cCodec
+
+        if not (self.path / _METADATA).exists():
+            attributes = {"format": FORMAT, "version": VERSION, "kernel": self.kernel}
+            _create_node(self.path, zarr.create_group, attributes=attributes)
+        gram = self.gram
+        _create_node(
+            self._folder(),
+            zarr.create_array,
+            shape=gram.shape,
+            chunks=(1, *(min(gram.side, count) for count in gram.shape[1:])),
+            dtype=gram.spec.dtype,
+            fill_value=float("nan"),
+            compressors=Crc32cCodec(),
+            chunk_key_encoding={"name": "default", "separator": "/"},
+            attributes={**self.about, "side": gram.side},
+        )
+        array = self.find()
+        assert array is not None
+        return array
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the only writer. The system releases the lock when the process ends, in any way."""
+        from filelock import FileLock, Timeout
+
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / _LOCK, timeout=0):
+                yield
+        except Timeout:
+            raise BlockingIOError(
+                f"another job is writing to the store {self.path}; wait for it to end, or use "
+                "another path"
+            ) from None
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise OSError(
+                error.errno,
+                f"no room left for the store {self.path} ({error.strerror}). The finished tiles "
+                "are safe: free some space or move the store, and run again to resume",
+            ) from None
+
+    def _stored_kernel(self) -> fingerprint.Record | None:
+        """The store's record of this kernel, or None if there is no store. Others are refused."""
+        foreign = ValueError(
+            f"{self.path} exists and is not a convkernels store; give a new path or an empty folder"
+        )
+        if self.path.is_file():
+            raise foreign
+        # Listed first, because a writer adds nothing else until the metadata is there.
+        contents = [entry.name for entry in self.path.glob("*")]
+        if (attributes := _attributes(self.path)) is None:
+            if any(name != _LOCK and not name.endswith(".partial.json") for name in contents):
+                raise foreign
+            return None
+        if attributes.get("format") != FORMAT:
+            raise foreign
+        if attributes.get("version") != VERSION:
+            raise ValueError(
+                f"the store {self.path} has format version {attributes.get('version')!r}, and "
+                f"this release reads version {VERSION}; upgrade convkernels"
+            )
+        try:
+            differences = list(fingerprint.differences(attributes["kernel"], self.kernel))
+        except (ValueError, KeyError, TypeError) as error:
+            raise _damaged(self.path) from error
+        if differences:
+            raise ValueError(
+                f"the store {self.path} holds another kernel: {'; '.join(differences)}. Give "
+                "another path, or delete that store"
+            )
+        return attributes["kernel"]
+
+    def _folder(self) -> Path:
+        """The first images to come get the plain name, and others a suffix."""
+        folders = (
+            self.path / self.name,
+            self.path / f"{self.name}-{self.about['rows']['sha256'][:12]}",
+        )
+        found = {folder: _attributes(folder) for folder in folders}
+        ours = [folder for folder in folders if self.about.items() <= (found[folder] or {}).items()]
+        free = [folder for folder in folders if found[folder] is None]
+        if not ours + free:
+            raise _damaged(folders[1])
+        return (ours + free)[0]
+
+
+def _attributes(folder: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads((folder / _METADATA).read_bytes()).get("attributes", {}))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise _damaged(folder) from error
+
+
+def _damaged(folder: Path) -> ValueError:
+    return ValueError(f"{folder / _METADATA} is damaged; restore it, or delete {folder}")
+
+
+def _create_node(folder: Path, create: Any, **options: Any) -> None:
+    """Zarr does not sync what it writes, and unlike a tile, metadata cannot be made again."""
+    files: dict[str, Any] = {}
+    create(files, zarr_format=3, **options)
+    folder.mkdir(exist_ok=True)
+    with replacing(folder / _METADATA) as temporary:
+        temporary.write_bytes(files[_METADATA].to_bytes())
