@@ -21,6 +21,7 @@ VERSION = 1
 
 _METADATA = "zarr.json"
 _LOCK = ".lock"
+_UNFINISHED = ".*.partial.json"  # metadata, of a writer that was killed
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -70,8 +71,8 @@ class _Store:
     def __init__(self, path: StrPath, gram: Gram, name: str) -> None:
         self.path, self.gram, self.name = Path(path).expanduser().absolute(), gram, name
         self.kernel = fingerprint.of_kernel(gram.spec, gram.z)
-        rows = self.kernel["images"] if gram.symmetric else fingerprint.of_array(gram.x)
-        self.about = {"symmetric": gram.symmetric, "rows": rows}
+        self.rows = self.kernel["images"] if gram.symmetric else fingerprint.of_array(gram.x)
+        self.about = {"symmetric": gram.symmetric, "rows": self.rows}
 
     def find(self) -> TileArray | None:
         """The Gram's array, if it was begun. The Gram takes on its side."""
@@ -94,6 +95,8 @@ class _Store:
         from zarr.codecs import Crc32cCodec
 
         if not (self.path / _METADATA).exists():
+            for leftover in self.path.glob(_UNFINISHED):
+                leftover.unlink()
             attributes = {"format": FORMAT, "version": VERSION, "kernel": self.kernel}
             _create_node(self.path, zarr.create_group, attributes=attributes)
         gram = self.gram
@@ -143,9 +146,9 @@ class _Store:
         if self.path.is_file():
             raise foreign
         # Listed first, because a writer adds nothing else until the metadata is there.
-        contents = [entry.name for entry in self.path.glob("*")]
+        contents = list(self.path.glob("*"))
         if (attributes := _attributes(self.path)) is None:
-            if any(name != _LOCK and not name.endswith(".partial.json") for name in contents):
+            if not all(entry.name == _LOCK or entry.match(_UNFINISHED) for entry in contents):
                 raise foreign
             return None
         if attributes.get("format") != FORMAT:
@@ -168,15 +171,14 @@ class _Store:
 
     def _folder(self) -> Path:
         """The first images to come get the plain name, and others a suffix."""
-        folders = (
-            self.path / self.name,
-            self.path / f"{self.name}-{self.about['rows']['sha256'][:12]}",
-        )
-        found = {folder: _attributes(folder) for folder in folders}
-        ours = [folder for folder in folders if self.about.items() <= (found[folder] or {}).items()]
-        free = [folder for folder in folders if found[folder] is None]
+        suffixed = self.path / f"{self.name}-{self.rows['sha256'][:12]}"
+        found = {folder: _attributes(folder) for folder in (self.path / self.name, suffixed)}
+        ours = [
+            folder for folder, has in found.items() if has and self.about.items() <= has.items()
+        ]
+        free = [folder for folder, has in found.items() if has is None]
         if not ours + free:
-            raise _damaged(folders[1])
+            raise _damaged(suffixed)
         return (ours + free)[0]
 
 

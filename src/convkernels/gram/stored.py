@@ -31,7 +31,7 @@ class TileArray:
 
     def __init__(self, folder: Path, array: "zarr.Array[Any]", kernel: Record) -> None:
         self.folder, self.array = folder, array
-        about: Record = dict(array.attrs)
+        about: Record = {key: array.attrs[key] for key in ("symmetric", "rows", "side")}
         self.side: int = about["side"]
         self.symmetric: bool = about["symmetric"]
         self._identity = hashlib.sha256(json.dumps([kernel, about], sort_keys=True).encode())

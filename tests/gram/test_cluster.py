@@ -1,0 +1,156 @@
+import os
+import signal
+import socket
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import convkernels as ck
+from convkernels.gram import cluster, evaluator, store
+from tests.gram.jobs import NETWORK, SPEC, TEST, TRAIN, CountingGram, assert_identical, python
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **LOOPBACK) as workers,
+        cluster.connect(workers.scheduler_address) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def threaded():
+    """One worker with two threads in this process, where a test can watch it."""
+    options = {"processes": False, "protocol": "tcp", **LOOPBACK}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def tasks(client):
+    return len(client.cluster.scheduler.tasks)
+
+
+def test_values_do_not_depend_on_workers_or_their_threads(client, threaded):
+    for images in ((TRAIN,), (TEST, TRAIN)):
+        expected = CountingGram(*images, side=8).to_array()
+        for each in (client, threaded):
+            gram = CountingGram(*images, side=8, client=each)
+            assert gram.to_array().tobytes() == expected.tobytes()
+            assert gram.computed == []
+
+
+def test_kernel_takes_a_client(threaded):
+    options = {"kind": "ntk", "flip": True, "features": ck.PatchFeatures(2, 2).fit(TRAIN)}
+    expected = ck.kernel(NETWORK, TRAIN, **options)
+    np.testing.assert_array_equal(ck.kernel(NETWORK, TRAIN, client=threaded, **options), expected)
+
+
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    client.wait_for_workers(2)
+    before = set(client.run(os.getpid).values())
+
+    class Killing(CountingGram):
+        def stream(self, *arguments):
+            for count, result in enumerate(super().stream(*arguments)):
+                if count == 3:  # it has tiles in hand, or holds ones that are not yet fetched
+                    busiest = max(held := client.has_what(), key=lambda worker: len(held[worker]))
+                    os.kill(client.run(os.getpid, workers=[busiest])[busiest], signal.SIGKILL)
+                yield result
+
+    assert_identical(store.fill(tmp_path, Killing(client=client)), CountingGram().to_array())
+    assert len(before - set(client.run(os.getpid, on_error="ignore").values())) == 1
+
+
+def test_few_tiles_are_in_flight_and_ctrl_c_cancels_them(threaded, monkeypatch):
+    futures, submit = [], threaded.submit
+
+    def recording(*arguments, **options):
+        futures.append(submit(*arguments, **options))
+        return futures[-1]
+
+    monkeypatch.setattr(threaded, "submit", recording)
+    stream = CountingGram(client=threaded).stream()
+    for count in range(5):
+        next(stream)
+        assert len(futures) == count + 2
+    with pytest.raises(KeyboardInterrupt):
+        stream.throw(KeyboardInterrupt)
+    for _ in range(600):
+        if not tasks(threaded):
+            break
+        time.sleep(0.05)
+    assert tasks(threaded) == 0
+
+
+def test_only_workers_need_a_gpu_and_they_keep_to_their_threads(threaded, monkeypatch):
+    opened, open_engine = [], evaluator.open_engine
+
+    def pretending(backend, plan, ntk, dtype, threads, features):
+        opened.append((backend, threads))
+        return open_engine("cpu", plan, ntk, dtype, threads, features)
+
+    monkeypatch.setattr(evaluator, "open_engine", pretending)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 16)
+    CountingGram(backend="cuda", side=8, client=threaded).to_array()
+    assert opened == [("auto", 16), ("cuda", 2)]
+
+
+def test_a_workers_error_reaches_the_caller(threaded):
+    spec = replace(SPEC, networks=(ck.Sequential(NETWORK, ck.Dense(1e38)),), normalize=False)
+    with pytest.raises(ValueError, match="out of float32's range"):
+        CountingGram(spec=spec, client=threaded).to_array()
+
+
+def test_a_lost_scheduler_is_an_error(threaded):
+    stream = CountingGram(client=threaded).stream()
+    next(stream)
+    threaded.close()
+    with pytest.raises(ConnectionError, match="scheduler has gone"):
+        list(stream)
+
+
+def test_an_address_is_not_a_client():
+    with pytest.raises(TypeError, match=r"must be a dask\.distributed\.Client"):
+        ck.kernel(NETWORK, TRAIN, client="tcp://127.0.0.1:8786")
+
+
+def test_connecting_says_when_nothing_answers(monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match="no Dask scheduler"), cluster.connect(address):
+            pass
+
+
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:port"])
+def test_connecting_refuses_what_is_no_address(address):
+    with pytest.raises(ValueError, match="`dask scheduler` prints"), cluster.connect(address):
+        pass
+
+
+def test_connecting_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r'install "dask\[distributed\]"'), cluster.connect(""):
+        pass
+
+
+def test_a_plain_kernel_loads_neither_dask_nor_zarr():
+    code = "ck.kernel(NETWORK, TRAIN, backend='reference'); print(*sys.modules)"
+    modules = set(python(code).communicate()[0].split())
+    assert "convkernels.gram.store" in modules
+    assert not modules & {"dask", "distributed", "zarr"}
