@@ -62,7 +62,7 @@ class CudaEngine:
         return values[..., : x.size] * np.reshape(self.plan.scales, (-1, 1, 1))
 
     def _paired(self, runner: Runner, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
-        """Couple k with couple k. Two of a job's four pairs are wasted, at a cost that is linear."""
+        """Couple k with couple k. Two pairs of each four are wasted, but the cost is linear."""
         span = max(self._product_pairs(runner) // 2, 1) if self.features else len(x.images)
         results = []
         for first in range(0, len(x.images), span):

@@ -121,9 +121,9 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
     const real constants[] = {
         f.number(step + STEP_GAIN), f.number(step + STEP_BIAS), f.number(step + STEP_SKIP_GAIN)};
     const bool record = RECORDS && f.row_line == 0 && f.col_line == 0;
-    const int items = (rows.count + STRIP - 1) / STRIP * cols.count;
+    const unsigned items = (rows.count + STRIP - 1u) / STRIP * cols.count;
 
-    for (int item = threadIdx.x; item < items; item += blockDim.x) {
+    for (unsigned item = threadIdx.x; item < items; item += blockDim.x) {
         const int top = item / cols.count * STRIP, c = item % cols.count;
         const int* col = cols.first + c * size;
         const int x_col = step[STEP_OFFSET] + col[PAIR_X], z_col = step[STEP_OFFSET] + col[PAIR_Z];
@@ -131,23 +131,26 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
         for (int t = 0; t < taps; ++t)
             across[t] = col[PAIR_SOURCES + t] < 0 ? outside : source + col[PAIR_SOURCES + t];
         Cell running[taps] = {};  // number t is the sum of the last (taps - t) source rows
+        auto add_row = [&](int under) {
+            const int start = under < 0 ? outside : under * f.pitch;
+            Cell sum = f.read(max(start + across[0], 0));
+            for (int t = 1; t < taps; ++t) sum = sum + f.read(max(start + across[t], 0));
+            for (int t = 1; t < taps; ++t) running[t - 1] = running[t] + sum;
+            running[taps - 1] = sum;
+        };
 
+        const int* row = rows.first + top * size;
+        const int bottom = min(top + STRIP, rows.count);
 #pragma unroll 1
-        for (int r = top; r < min(top + STRIP, rows.count); ++r) {
-            const int* row = rows.first + r * size;
+        for (int r = top; r < bottom; ++r, row += size) {
             const int x_at = row[PAIR_X] * width + x_col, z_at = row[PAIR_Z] * width + z_col;
             Quad x = {}, z = {};  // two numbers for each image of the couple
             if (Recipe::activates && !record) x = x_summaries[x_at], z = z_summaries[z_at];
 
 #pragma unroll 1
-            for (int t = r == top ? 0 : row[PAIR_KEPT]; t < taps; ++t) {
-                const int under = row[PAIR_SOURCES + t];
-                const int start = under < 0 ? outside : under * f.pitch;
-                Cell sum = f.read(max(start + across[0], 0));
-                for (int u = 1; u < taps; ++u) sum = sum + f.read(max(start + across[u], 0));
-                for (int u = 1; u < taps; ++u) running[u - 1] = running[u] + sum;
-                running[taps - 1] = sum;
-            }
+            for (int t = r == top ? 0 : row[PAIR_KEPT]; t < taps - 1; ++t)
+                add_row(row[PAIR_SOURCES + t]);
+            add_row(row[PAIR_SOURCES + taps - 1]);
 
             Cell cell = running[0], other = {};
             if (Recipe::skips) other = f.read(skip + row[PAIR_SKIP] * f.pitch + col[PAIR_SKIP]);
@@ -238,7 +241,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS, RESIDENT_BLOCKS) run_
             case KIND_TENSOR: load_tensor(f, step); break;
             case KIND_POOL: run_pool(f, step); break;
             case KIND_READOUT: run_readout(f, step); break;
-#define CASE(n) case KIND_SIZE + n: run_pass<Recipe##n>(f, step, x_own, z_own); break;
+#define CASE(n) case KIND_PASSES + n: run_pass<Recipe##n>(f, step, x_own, z_own); break;
             EACH_RECIPE(CASE)
             }
             if (step[STEP_BARRIER]) __syncthreads();

@@ -45,19 +45,17 @@ class Runner:
         self._job_bytes = (
             self._off_chip_cells * self._cell_bytes + tables.tensor_cells * planes * 4 * 8 + 8
         )
-        room = device.free_bytes() // 2
+        with np.errstate(over="ignore"):  # shows up as a kernel that is not finite
+            arrays = tables.words, tables.numbers.astype(dtype), tables.slabs.ravel()
+        needed, room = self._job_bytes + sum(a.nbytes for a in arrays), device.free_bytes() // 2
         cells = max(self._off_chip_cells, tables.tensor_cells, plan.summary_size)
-        if self._job_bytes > room or cells > MOST_CELLS:
+        if needed > room or cells > MOST_CELLS:
             raise ValueError(
-                f"images this large are too much for the GPU with this network: four pairs need "
-                f"{size_text(self._job_bytes)}, and {size_text(room)} can be spared; resize them, "
+                "images this large are too much for the GPU with this network: four pairs need "
+                f"{size_text(needed)}, and {size_text(room)} can be spared; resize them, "
                 "use strides for inner pools, or pass backend='cpu'"
             )
-        with np.errstate(over="ignore"):  # shows up as a kernel that is not finite
-            numbers = tables.numbers.astype(dtype)
-        self._words, self._numbers, self._slabs = (
-            device.xp.asarray(table) for table in (tables.words, numbers, tables.slabs.ravel())
-        )
+        self._words, self._numbers, self._slabs = map(device.xp.asarray, arrays)
 
     def _fits(self, band: Band) -> bool:
         return band.capacity * self._cell_bytes <= self.device.shared_bytes

@@ -45,10 +45,12 @@ class Group(IntEnum):
     INDEX, START, STOP = range(3)
 
 
-CONSTANTS = {"WARP": WARP, "MOST_THREADS": MOST_THREADS, "STRIP": STRIP, "MOST_CELLS": MOST_CELLS}
-for _prefix, _record in {"KIND": Kind, "STEP": Word, "PAIR": Pair, "GROUP": Group}.items():
-    CONSTANTS |= {f"{_prefix}_{name}": int(at) for name, at in _record.__members__.items()}
-    CONSTANTS[f"{_prefix}_SIZE"] = len(_record)
+_RECORDS = {"KIND": Kind, "STEP": Word, "PAIR": Pair, "GROUP": Group}
+CONSTANTS = {
+    **{"WARP": WARP, "MOST_THREADS": MOST_THREADS, "STRIP": STRIP, "MOST_CELLS": MOST_CELLS},
+    **{"KIND_PASSES": len(Kind), "STEP_SIZE": len(Word), "GROUP_SIZE": len(Group)},
+    **{f"{name}_{field.name}": int(field) for name, enum in _RECORDS.items() for field in enum},
+}
 
 
 class Band(NamedTuple):
@@ -98,7 +100,8 @@ class Tables:
         buffers = stage.buffers(in_place=lambda step: False)
         records = [record for step in stage.steps for record in self._records(step, buffers)]
         table = np.array([[record.get(word, 0) for word in Word] for record in records], float)
-        first_step = self._append(np.where(np.arange(len(Word)) < Word.GAIN, table, 0), table)
+        is_whole = np.arange(len(Word)) < Word.GAIN
+        first_step = self._append(np.where(is_whole, table, 0), numbers=table)
 
         heights = np.array([step.rows.lengths for step in stage.steps], float)
         widths = np.array([step.cols.lengths for step in stage.steps], float)
