@@ -1,0 +1,64 @@
+"""Which engine "auto" and "cuda" open, and what they say."""
+
+import sys
+import warnings
+
+import pytest
+
+from convkernels.backends import open_engine
+from convkernels.features import PatchFeatures
+from convkernels.plan import make_plan
+
+from .test_launches import NETWORK
+
+pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("error")]
+
+
+def chosen(backend, features=None):
+    plan = make_plan((NETWORK,), (6, 6, 8))
+    return open_engine(backend, plan, True, "float32", 1, features).name
+
+
+def fail(*args, **kwargs):
+    raise RuntimeError("cudaErrorInsufficientDriver")
+
+
+def test_without_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert chosen("auto") == "cpu"
+    with pytest.raises(ValueError, match=r"CuPy is not installed.*convkernels\[cuda\]"):
+        chosen("cuda")
+
+
+def test_without_a_driver(gpu):
+    gpu.cuda.runtime.getDeviceCount = fail
+    assert chosen("auto") == "cpu"
+    with pytest.raises(ValueError, match=r"cudaErrorInsufficientDriver.*nvidia-smi"):
+        chosen("cuda")
+
+
+@pytest.mark.parametrize("features", [None, PatchFeatures(2)], ids=["pixels", "features"])
+def test_auto_tries_a_plan_once(gpu, features):
+    assert chosen("cpu", features) == "cpu"
+    assert not gpu.launches
+    assert chosen("auto", features) == "cuda"
+    assert gpu.launches
+    gpu.launches.clear()
+    assert chosen("auto", features) == "cuda"
+    assert not gpu.launches
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda code: code.replace("b[p % 2], cov[p]", "b[p / 2], cov[p]"), "disagreed"),
+        (fail, "failed .RuntimeError: cudaError"),
+    ],
+    ids=["wrong", "broken"],
+)
+def test_auto_warns_once_and_uses_the_cpu(gpu, edit, message):
+    gpu.edit = edit
+    with pytest.warns(RuntimeWarning, match=f"the GPU {message}"):
+        assert chosen("auto") == "cpu"
+    with warnings.catch_warnings(action="error"):
+        assert chosen("auto") == "cpu"
