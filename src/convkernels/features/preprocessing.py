@@ -27,13 +27,16 @@ class Preprocessing:
         cls,
         images: np.ndarray,
         standardize: bool,
+        rescale: float = 1.0,
         whitening: ZCA | None = None,
         features: PatchFeatures | None = None,
     ) -> "Preprocessing":
         """Learn from (N, H, W, C) images. Steps that are already fitted stay as they are."""
         channels = images.shape[3]
         steps = (
-            cls(*_moments(images)) if standardize else cls(np.zeros(channels), np.ones(channels))
+            cls(*_moments(images))
+            if standardize
+            else cls(np.zeros(channels), np.full(channels, 1 / rescale))
         )
         if not isinstance(whitening, ZCA | None):
             raise TypeError(f"whitening must be a ZCA() or None, got {whitening!r}")

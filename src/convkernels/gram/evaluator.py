@@ -17,6 +17,10 @@ from .spec import KINDS, KernelSpec, Runtime
 _PIXEL_RANGE = {"float32": 1e12, "float64": 1e70}
 
 
+class OutOfRange(ValueError):
+    """The kernel's values are too large or too small for their dtype."""
+
+
 def _ignore(amount: float) -> None:
     pass
 
@@ -128,7 +132,7 @@ class Evaluator:
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():
-            raise ValueError(
+            raise OutOfRange(
                 f"the kernel overflowed {self.dtype}; scale down the images or the network's "
                 f"variances{self._or_wider}"
             )
@@ -138,7 +142,7 @@ class Evaluator:
         axes, info = tuple(range(1, values.ndim)), np.finfo(self.spec.dtype)
         for peak in self._finite(np.maximum(values.max(axes) * 1.0, values.min(axes) * -1.0)):
             if peak > float(info.max) or 0 < peak < float(info.tiny):
-                raise ValueError(
+                raise OutOfRange(
                     f"the kernel's values, about {peak:.0e}, are out of {info.dtype}'s range; "
                     "pass normalize=True or dtype='float64'"
                 )

@@ -23,6 +23,7 @@ class Gram:
     """The kernels between checked (N, H, W, C) images ``x`` and ``z``. Nothing is computed yet.
 
     Without ``z`` the matrices are symmetric, and only tiles on or below the diagonal exist.
+    ``z_diagonal`` is that attribute of an earlier `Gram` with the same spec and ``z``.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Gram:
         z: np.ndarray | None,
         runtime: Runtime,
         side: int | None = None,
+        z_diagonal: np.ndarray | None = None,
     ) -> None:
         if z is not None and z.shape[1:] != x.shape[1:]:
             raise ValueError(
@@ -51,7 +53,9 @@ class Gram:
         if z is not None:
             self.evaluator.check_pixels(z, "Z")
         self.side = side or self._default_side()
-        self._diagonals: dict[tuple[bool, int, int], np.ndarray | None] = {}
+        # What normalising divides by, kept as it is found. NaN is not yet known.
+        self.z_diagonal = np.full(self.shape[::2], np.nan) if z_diagonal is None else z_diagonal
+        self._x_diagonal = self.z_diagonal if self.symmetric else np.full(self.shape[:2], np.nan)
         self._recent: dict[int, tuple[slice, Operand]] = {}  # the last block of each axis
 
     @property
@@ -101,10 +105,12 @@ class Gram:
         block = self.region(tile)[axis]
         if axis not in self._recent or self._recent[axis][0] != block:
             self._recent.pop(axis, None)  # before the next is allocated
-            key = (axis == 0 or self.symmetric, block.start, block.stop)
+            diagonal = (self._x_diagonal, self.z_diagonal)[axis][:, block]
+            known = not np.isnan(diagonal).any()
             images = (self.x, self.z)[axis][block]
-            operand = self.evaluator.prepare(images, self._diagonals.get(key))
-            self._diagonals[key] = operand.diagonal
+            operand = self.evaluator.prepare(images, diagonal if known else None)
+            if not known and operand.diagonal is not None:
+                diagonal[...] = operand.diagonal
             self._recent[axis] = block, operand
         return self._recent[axis][1]
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .activations import traits
-from .geometry import tap_counts
 from .graph import Activate, Add, Convolve, Graph, Mix, Node, PerAxis
 from .program import Recipe
 
@@ -157,8 +156,10 @@ def _typical_sizes(graph: Graph) -> dict[Node, float]:
 def _variance_map(node: Node, *inputs: np.ndarray) -> np.ndarray:
     match node:
         case Convolve(taps=taps):
-            rows, cols = map(tap_counts, taps, inputs[0].shape)
-            mean = rows @ inputs[0] @ cols.T / taps[0].shape[1] ** 2
+            mean = inputs[0]
+            for axis in taps:  # padding, at index −1, reads a row of zeros
+                padded = np.pad(mean, [(0, 1), (0, 0)])
+                mean = np.transpose(sum(padded[tap] for tap in axis.T)) / axis.shape[1]
             return node.weight_var * mean + node.bias_var
         case Activate(layer=layer):
             return traits(layer).variance(inputs[0])

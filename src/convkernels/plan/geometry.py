@@ -50,15 +50,10 @@ def pool_matrix(layer: AnyPool, side: int) -> np.ndarray:
             taps = np.arange(side)[:, None] + np.arange(-reach, reach + 1, step)
             if padding == "circular":
                 taps %= side
-    return tap_counts(taps, side) / taps.shape[1]
-
-
-def tap_counts(taps: np.ndarray, side: int) -> np.ndarray:
-    """How often each output reads each pixel, of shape (output side, side)."""
     output, tap = np.nonzero((taps >= 0) & (taps < side))
     counts = np.zeros((len(taps), side))
-    np.add.at(counts, (output, taps[output, tap]), 1)
-    return counts
+    np.add.at(counts, (output, taps[output, tap]), 1)  # a wide circular blur reads pixels twice
+    return counts / taps.shape[1]
 
 
 def taps_are_mirrored(taps: np.ndarray, side: int) -> bool:

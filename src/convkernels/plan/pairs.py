@@ -75,11 +75,10 @@ def _needs(fused: Fused, wanted: list[Node], axis: int) -> dict[Node, np.ndarray
     def require(node: Node, codes: np.ndarray) -> None:
         needs[node] = np.union1d(needs.get(node, codes[:0]), codes[codes != PADDING])
 
-    total = 0
     for node in reversed(fused.nodes):
         if node not in needs:
             continue
-        _check_size(total := total + len(needs[node]))
+        _check_size(len(needs[node]) * len(fused.chains))
         if isinstance(node, Mix):
             require(node.inputs[0], mix_terms(node, axis, needs[node])[1])
         elif chain := fused.chains.get(node):
