@@ -23,15 +23,21 @@ from .layers import (
 from .network_file import from_json, to_json
 
 if TYPE_CHECKING:
+    from .estimators import ConvKernel, KernelClassifier, KernelRegressor
+    from .experiments.sweep import sweep
     from .features import ZCA, PatchFeatures
     from .gram import kernel, kernel_diag
 
 # These need NumPy, Numba or scikit-learn, so they are imported on first use.
 _LAZY = {
+    "ConvKernel": "estimators",
+    "KernelClassifier": "estimators",
+    "KernelRegressor": "estimators",
     "PatchFeatures": "features",
     "ZCA": "features",
     "kernel": "gram",
     "kernel_diag": "gram",
+    "sweep": "experiments.sweep",
 }
 
 __all__ = [
@@ -39,10 +45,13 @@ __all__ = [
     "ZCA",
     "AvgPool",
     "Conv",
+    "ConvKernel",
     "Dense",
     "Erf",
     "Exponential",
     "GlobalAvgPool",
+    "KernelClassifier",
+    "KernelRegressor",
     "Layer",
     "LeakyReLU",
     "LocalAvgPool",
@@ -55,6 +64,7 @@ __all__ = [
     "kernel",
     "kernel_diag",
     "presets",
+    "sweep",
     "to_json",
 ]
 

@@ -28,6 +28,13 @@ class Split:
     def __len__(self) -> int:
         return len(self.images)
 
+    @property
+    def known_labels(self) -> np.ndarray:
+        """The labels, for a use that cannot do without them."""
+        if self.labels is None:
+            raise DataError("the images have no labels")
+        return self.labels
+
     def __getitem__(self, index: slice | np.ndarray | list[int]) -> "Split":
         if isinstance(index, int | np.integer):
             raise TypeError(f"index a Split with a slice or an array, such as [[{index}]]")

@@ -44,6 +44,12 @@ class Posterior:
         self._log_determinant = log_determinant(factor)
         self._precisions = np.full(factor.n, np.nan)  # the diagonal of A⁻¹, filled on demand
 
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        """A⁻¹ vectors, for vectors of shape (n, m)."""
+        result = self._whiten(vectors.T)
+        backward(self._factor, result)
+        return result
+
     def log_marginal_likelihood(self, scale: float = 1.0) -> float:
         """log p(y) under the covariance scale·A, summed over outputs (2.30)."""
         if real("scale", scale) <= 0:

@@ -1,0 +1,122 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import convkernels as ck
+from tests.samples import X_TEST, X, Y
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def classifier(count=40):
+    options = {"whitening": ck.ZCA(), "features": ck.PatchFeatures(3), "alpha": "auto"}
+    labels = np.array(["é", "b", "c"], object)[Y[:count] % 3]
+    return ck.KernelClassifier(ck.presets.lap_net(2, 1), "ntk", True, **options).fit(
+        X[:count], labels
+    )
+
+
+@pytest.fixture
+def saved(tmp_path):
+    model = classifier()
+    model.save(tmp_path / "a.model")
+    return model, tmp_path / "a.model"
+
+
+def test_a_saved_model_predicts_identically_in_a_new_process(saved, tmp_path):
+    model, path = saved
+    np.save(tmp_path / "z.npy", X_TEST)
+    code = (
+        "import numpy as np, convkernels as ck\n"
+        "np.save('p.npy', ck.KernelClassifier.load('a.model').predict_proba(np.load('z.npy')))"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "p.npy"), model.predict_proba(X_TEST))
+    loaded = ck.KernelClassifier.load(path)
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(loaded.predict(X_TEST), model.predict(X_TEST))
+    np.testing.assert_allclose(loaded.predict_std(X_TEST), model.predict_std(X_TEST))
+
+
+def test_a_regressor_keeps_the_shape_of_its_targets(tmp_path):
+    for y in (Y, np.c_[Y, -Y]):
+        model = ck.KernelRegressor(image_shape=(10, 10)).fit(X.reshape(90, -1), y)
+        model.save(tmp_path / "r.model")
+        loaded = ck.KernelRegressor.load(tmp_path / "r.model")
+        np.testing.assert_array_equal(loaded.predict(X_TEST), model.predict(X_TEST), strict=True)
+    with pytest.raises(ValueError, match="holds a KernelRegressor"):
+        ck.KernelClassifier.load(tmp_path / "r.model")
+
+
+def test_damage_is_refused_or_harmless(saved):
+    model, path = saved
+    whole = path.read_bytes()
+    for length in (0, 1, 100, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"truncated|empty"):
+            ck.KernelClassifier.load(path)
+    expected, messages = model.predict_proba(X_TEST[:2]), []
+    for at in np.r_[2 : len(whole) : 997, -500:0:7]:
+        damaged = bytearray(whole)
+        damaged[at] ^= 0x55
+        path.write_bytes(damaged)
+        try:
+            loaded = ck.KernelClassifier.load(path)
+        except ValueError as error:
+            messages.append(str(error))
+        else:  # a byte such as a time stamp
+            np.testing.assert_array_equal(loaded.predict_proba(X_TEST[:2]), expected)
+    assert messages
+    assert all(str(path) in message for message in messages)
+
+
+def rewritten(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, change(content) if member == name else content)
+    return path
+
+
+def test_a_newer_format_is_refused(saved):
+    path = rewritten(
+        saved[1], "header.json", lambda text: json.dumps(json.loads(text) | {"version": 2})
+    )
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        ck.KernelClassifier.load(path)
+
+
+def test_a_pickle_inside_is_not_run(saved, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}, {}, {}]))
+    path = rewritten(saved[1], "classes.npy", lambda _: (tmp_path / "objects.npy").read_bytes())
+    with pytest.raises(ValueError, match="allow_pickle"):
+        ck.KernelClassifier.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    model, path = saved
+    before = path.read_bytes()
+
+    def full(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array", full)
+    with pytest.raises(OSError, match=r"No space.*a\.model"):
+        model.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_format_1_still_opens():
+    model = ck.KernelClassifier.load(FIXTURES / "model-v1.model")
+    then = json.loads((FIXTURES / "model-v1.json").read_text())
+    assert model.classes_.tolist() == ["b", "c", "é"]
+    np.testing.assert_allclose(
+        model.predict_proba(then["images"]), then["probabilities"], atol=1e-3
+    )

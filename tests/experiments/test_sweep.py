@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import convkernels as ck
+from convkernels.experiments.sweep import Cell, Grid, Sweep, SweepResult
+from convkernels.features import Preprocessing
+from convkernels.gram import Runtime
+from convkernels.presets import lap_net
+from tests.samples import X_TEST, Y_TEST, X, Y
+
+
+@pytest.mark.parametrize("features", [None, ck.PatchFeatures(4)], ids=["pixels", "patches"])
+def test_every_kernel_of_a_sweep_is_that_setting_alone(features):
+    steps = Preprocessing.fit(X, standardize=True, features=features)
+    work = Sweep(Grid([1, 3], [0, 2, 10]), steps, (X[:9], X_TEST[:5]), "float32", Runtime())
+    assert len(work.settings) == 24
+    for gram in (work.train, work.test):
+        for (at, kind, flip), values in zip(work.settings, gram.to_array(), strict=True):
+            options = {"kind": kind, "flip": flip, "normalize": True, "features": steps.features}
+            alone = ck.kernel(lap_net(*at), gram.x, gram.z, **options)
+            np.testing.assert_allclose(values, alone, atol=1e-5)
+
+
+def test_accuracies_are_the_classifiers(tmp_path):
+    result = ck.sweep(X, Y, X_TEST, Y_TEST, depths=[2], radii=[0, 1], store=tmp_path / "store")
+    assert len(result.cells) == 8
+    for cell in result.cells:
+        model = ck.KernelClassifier(lap_net(2, cell.radius), cell.kind, cell.flip).fit(X, Y)
+        assert cell.accuracy == model.score(X_TEST, Y_TEST)
+        assert cell.validation_accuracy == np.mean(model.leave_one_out() == Y)
+
+
+def test_the_best_setting_ignores_the_test_set():
+    cells = Cell(5, 0, "ntk", False, 0.9, 0.5), Cell(5, 4, "ntk", False, 0.1, 0.6)
+    assert SweepResult(cells).best == cells[1]
+
+
+def test_another_network_is_cut_by_its_activations():
+    network = ck.presets.residual_cnn_gp()
+    readout = ck.LocalAvgPool(1), ck.Dense()
+    assert Grid([2, 9], [1], network=network).networks((8, 8, 1)) == {
+        (2, 1): ck.Sequential(*network[:2], *readout),
+        (9, 1): ck.Sequential(*network[:-1], *readout),
+    }
+    with pytest.raises(ValueError, match="not at 12"):
+        Grid([12], network=network).networks((8, 8, 1))
