@@ -1,38 +1,33 @@
-"""``convkernels bblur``."""
+"""``convkernels bblur``"""
 
-import json
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from ._finite import Device, Plot, check_plot, numbers, save_plot
+from .options import Device, Json, Plot, Seed, Source, Test, whole_numbers
+from .output import check_picture, say_json, say_table, write_figure
 
 
 def bblur(
-    data: Annotated[str, Argument(help="A data set's name, a file or a folder.")],
-    train: Annotated[int | None, Option(min=1, help="Use the first N training images.")] = None,
-    test: Annotated[int | None, Option(min=1, help="Use the first M test images.")] = None,
-    radii: Annotated[str, Option(help="Of the blur; half the side is global.")] = "0,4,8,12,16",
-    width: Annotated[int, Option(min=1, help="The channels of each convolution.")] = 128,
-    epochs: Annotated[int, Option(min=1, help="The schedule is scaled to this length.")] = 80,
-    repeats: Annotated[int, Option(min=1, help="Networks trained at each radius.")] = 3,
-    batch_size: Annotated[int, Option(min=1, help="Images in each step.")] = 128,
+    source: Source,
+    test: Test = None,
+    radii: Annotated[str, Option(metavar="LIST", help="Half the side is global.")] = "0,4,8,12,16",
+    width: Annotated[int, Option(min=1, metavar="N", help="Each convolution's channels.")] = 128,
+    epochs: Annotated[int, Option(min=1, metavar="N", help="The schedule is scaled to fit.")] = 80,
+    repeats: Annotated[int, Option(min=1, metavar="N", help="Networks at each radius.")] = 3,
+    batch_size: Annotated[int, Option(min=1, metavar="N", help="Images in each step.")] = 128,
     flip: Annotated[bool, Option("--flip", help="Mirror training images at random.")] = False,
-    seed: Annotated[int, Option(min=0, help="Of the random numbers.")] = 0,
+    seed: Seed = 0,
     device: Device = "cpu",
     plot: Plot = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
-    """Train a 10-layer CNN with a box blur of each radius before its fixed last layer."""
-    from ..data import load
+    """Train a 10-layer CNN with a box blur before its fixed last layer. Needs PyTorch."""
     from ..experiments import bblur as experiment
 
-    check_plot(plot)
-    sizes = numbers("--radii", radii)
-    dataset = load(data)
-    if dataset.train.labels is None or dataset.test is None or dataset.test.labels is None:
-        raise ValueError(f"{data} needs labelled training and test splits, as cifar10 has")
-    training, testing = dataset.train[:train], dataset.test[:test]
+    check_picture(plot)
+    sizes = whole_numbers("--radii", radii)
+    training, testing = source.split(source.load(), test, seed)
     result = experiment.bblur(
         training.images,
         training.labels,
@@ -51,10 +46,10 @@ def bblur(
     average, best = result.average.mean(1).tolist(), result.best.mean(1).tolist()
     if as_json:
         summary = {"radii": result.radii, "accuracy": average, "best_accuracy": best}
-        print(json.dumps({**summary, "by_epoch": result.accuracy.tolist()}))
+        say_json(summary | {"by_epoch": result.accuracy.tolist()})
     else:
-        print("  radius  last epochs  best epoch")
-        for name, last, top in zip(result.names, average, best, strict=True):
-            print(f"{name:>8}  {last:11.1%}  {top:10.1%}")
+        rows = zip(result.names, average, best, strict=True)
+        header = "Radius", "Last epochs", "Best epoch"
+        say_table(header, [(name, f"{last:.1%}", f"{top:.1%}") for name, last, top in rows])
     if plot:
-        save_plot(result.plot(), plot)
+        write_figure(plot, result.plot())

@@ -1,33 +1,44 @@
-"""``convkernels convergence``."""
+"""``convkernels convergence``"""
 
-import json
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from ._finite import Device, Plot, check_plot, numbers, save_plot
+from ..presets import lap_net
+from .options import Data, Device, Json, Network, Plot, Seed, read_network, whole_numbers
+from .output import check_picture, say_json, say_table, write_figure
 
 
 def convergence(
-    data: Annotated[str, Argument(help="A data set's name, a file or a folder.")],
-    images: Annotated[int, Option(min=1, help="Use the first N training images.")] = 100,
-    widths: Annotated[str, Option(help="The channels of the first layer.")] = "3,10,30,100",
-    networks: Annotated[int, Option(min=1, help="Random networks at each width.")] = 1000,
-    outputs: Annotated[int, Option(min=1, help="Outputs sampled from each network.")] = 50,
-    seed: Annotated[int, Option(min=0, help="Of the random numbers.")] = 0,
+    data: Data,
+    images: Annotated[int, Option(min=1, metavar="N", help="Use the first N images.")] = 100,
+    widths: Annotated[
+        str, Option(metavar="LIST", help="The first layer's channels.")
+    ] = "3,10,30,100",
+    networks: Annotated[int, Option(min=1, metavar="N", help="Networks at each width.")] = 1000,
+    outputs: Annotated[int, Option(min=1, metavar="N", help="Outputs of each network.")] = 50,
+    network: Network = "resnet-gp",
+    seed: Seed = 0,
     device: Device = "cpu",
     plot: Plot = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
-    """Compare random 32-layer ResNets of growing width with their Gaussian process."""
+    """Compare random networks of growing width with their Gaussian process. Needs PyTorch."""
     from ..data import load
     from ..experiments import convergence as experiment
+    from ..experiments.poster import poster_protocol
 
-    check_plot(plot)
-    sizes = numbers("--widths", widths)
-    X = load(data).train.images[:images]  # not rescaled: without biases, the scale cancels
+    check_picture(plot)
+    sizes, chosen = whole_numbers("--widths", widths), read_network(network)
+    X = load(data).train.images[:images]
     result = experiment.convergence(
-        X, widths=sizes, networks=networks, outputs=outputs, seed=seed, device=device
+        X * poster_protocol(X)["rescale"],
+        lap_net(5) if chosen is None else chosen,
+        widths=sizes,
+        networks=networks,
+        outputs=outputs,
+        seed=seed,
+        device=device,
     )
 
     columns = {
@@ -36,10 +47,9 @@ def convergence(
         "covariance_error": result.covariance_error.tolist(),
     }
     if as_json:
-        print(json.dumps({"images": len(X), "networks": networks, "outputs": outputs, **columns}))
+        say_json({"images": len(X), "networks": networks, "outputs": outputs, **columns})
     else:
-        print("channels  KS distance  covariance error")
-        for width, distance, error in zip(*columns.values(), strict=True):
-            print(f"{width:8}  {distance:11.3f}  {error:16.3f}")
+        rows = [(str(w), f"{d:.3f}", f"{e:.3f}") for w, d, e in zip(*columns.values(), strict=True)]
+        say_table(("Channels", "KS distance", "Covariance error"), rows)
     if plot:
-        save_plot(result.plot(), plot)
+        write_figure(plot, result.plot())

@@ -1,0 +1,78 @@
+"""The ``convkernels`` command. Each file here is one command: it parses, calls and prints.
+
+They import the library inside their functions, so that ``--help`` stays quick.
+"""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from .._progress import showing
+from .._version import __version__
+from .bblur import bblur
+from .convergence import convergence
+from .demo import demo
+from .evaluate import evaluate
+from .fit import fit
+from .gram import gram
+from .groups import with_groups
+from .output import tell
+from .predict import predict
+from .reproduce import reproduce
+from .search import search
+from .sweep import sweep
+
+app = typer.Typer(
+    help="Classify images with the exact kernels of infinitely wide convolutional networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (demo, fit, predict, evaluate, gram):
+    app.command(rich_help_panel="Classify")(with_groups(command))
+for experiment in (sweep, search, reproduce, convergence, bblur):
+    app.command(rich_help_panel="Experiments from the papers")(with_groups(experiment))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"convkernels {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Run the command. What a user can put right is a message, and never a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # names may not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings(), showing(True):
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}", "yellow")
+        try:
+            app()
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except (ValueError, OSError, ImportError, MemoryError) as error:
+            tell(f"Error: {_describe(error)}", "red")
+            sys.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory ({error}); use fewer or smaller images"
+    return str(error)

@@ -1,0 +1,94 @@
+"""Results go to standard output, and remarks to standard error. Text is never read as markup."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._files import replacing
+from .._machine import size_text
+from .._progress import duration
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from rich.console import Console
+
+    from ..estimators.cost import Cost
+
+
+def _console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    _console().print(text, style=style, soft_wrap=True)
+
+
+def tell(text: str, style: str | None = "dim") -> None:
+    _console(stderr=True).print(text, style=style, soft_wrap=True)
+
+
+def say_json(value: dict[str, Any]) -> None:
+    print(json.dumps(value))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    """Columns that hold only figures are aligned on the right."""
+    from rich import box
+    from rich.table import Table
+
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name, *cells in zip(header, *rows, strict=True):
+        figures = all(not cell or cell[0].isdigit() for cell in cells)
+        table.add_column(name, justify="right" if figures else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    if title:
+        say(title, "bold")
+    _console().print(table)
+
+
+def say_cost(cost: "Cost", as_json: bool) -> None:
+    if as_json:
+        say_json(cost._asdict() | {"seconds": cost.seconds})
+        return
+    parts = f"kernel {duration(cost.kernel_seconds)}, solve {duration(cost.solve_seconds)}"
+    say(f"Entries  {cost.entries:,}")
+    say(f"Time     {duration(cost.seconds)} on this machine ({parts})")
+    say(f"Memory   {size_text(cost.memory_bytes)}, beyond the images")
+    say(f"Disk     {size_text(cost.disk_bytes) if cost.disk_bytes else 'none'}")
+
+
+def check_writable(*paths: Path | None, inputs: Sequence[str | Path | None] = ()) -> None:
+    """Fail now, and not when the work is done."""
+    for path in filter(None, paths):
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder; name a file")
+        if path.resolve() in [Path(each).resolve() for each in inputs if each]:
+            raise ValueError(f"writing {path} would overwrite an input; name another file")
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"cannot write {path}: permission denied")
+
+
+def check_picture(path: Path | None) -> None:
+    check_writable(path)
+    if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
+        raise ValueError(f"{path} must end in .png, .pdf, .svg or .jpg")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, "utf-8", "backslashreplace", newline="")
+    tell(f"Wrote {path}")
+
+
+def write_figure(path: Path, figure: "Figure") -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=130)
+    tell(f"Wrote {path}")

@@ -1,0 +1,69 @@
+"""``convkernels predict``"""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from .options import ChannelAxis, Compute, Data, option
+from .output import check_writable, tell, write_text
+
+
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
+    data: Data,
+    compute: Compute,
+    out: Annotated[
+        Path | None, typer.Option(help="By default, standard output.", metavar="FILE.csv")
+    ] = None,
+    split: Annotated[
+        Literal["train", "test"],
+        option("Data", "train or test, for data that has both.", metavar="NAME"),
+    ] = "test",
+    channel_axis: ChannelAxis = None,
+) -> None:
+    """Label images with a saved model, as a CSV of file, label and probability."""
+    from ..data import load
+    from ..estimators import KernelClassifier
+    from ..report import render_csv
+
+    check_writable(out, inputs=[model_file, data])
+    model = KernelClassifier.load(model_file)
+    height, width, channels = model.image_shape_
+    dataset = load(
+        data,
+        size=(height, width),
+        channels=channels if channels in (1, 3) else None,
+        channel_axis="auto" if channel_axis is None else channel_axis,
+    )
+    chosen = dataset.test if dataset.test is not None and split == "test" else dataset.train
+    if dataset.test is not None:
+        tell(f"Labelling the {split} split; --split chooses.")
+    peak, known_peak = float(chosen.images.max()), float(model._fitted.images.max())
+    if min(peak, known_peak) <= 1 and max(peak, known_peak) > 32:
+        warnings.warn(
+            f"these pixels reach {peak:g} and the training images' {known_peak:g}; if their "
+            "scales differ, the predictions mean nothing",
+            stacklevel=1,
+        )
+
+    with compute.connected() as runtime:
+        chances = model.set_params(channel_axis=-1, **runtime).predict_proba(chosen.images)
+    best = chances.argmax(axis=1)
+    columns = {
+        "file": chosen.names.tolist(),
+        "label": model.classes_[best].tolist(),
+        "probability": chances.max(axis=1).round(4).tolist(),
+    }
+    if names := model._fitted.class_names:
+        columns["name"] = [names[index] for index in best]
+    if out is None:
+        print(render_csv(columns), end="")
+    else:
+        write_text(out, render_csv(columns))
+    if chosen.labels is not None and set(chosen.labels.astype(str)) <= set(
+        model.classes_.astype(str)
+    ):
+        agree = chosen.labels.astype(str) == model.classes_[best].astype(str)
+        tell(f"{agree.mean():.1%} of the {len(chosen):,} predictions match the data's own labels.")

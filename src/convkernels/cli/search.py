@@ -1,0 +1,82 @@
+"""``convkernels search``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..layers import Conv, Layer, Residual, as_sequential
+from ..network_file import to_json
+from ..presets import lap_net
+from .options import Compute, Json, Network, Seed, Source, first, option, read_network
+from .output import say, say_json, say_table, write_text
+
+
+def search(
+    source: Source,
+    compute: Compute,
+    out: Annotated[
+        Path, typer.Option(help="For the log of trials, and the winner.", metavar="DIR")
+    ] = Path("search"),
+    trials: Annotated[int, typer.Option(help="Networks to draw.", min=1, metavar="N")] = 27,
+    skips: Annotated[bool, typer.Option("--skips", help="Draw residual networks.")] = False,
+    validation: Annotated[
+        int | None, option("Data", "Use the first V validation images.", min=1, metavar="V")
+    ] = None,
+    network: Network = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Draw random networks as Garriga-Alonso et al. did, and rank them on validation images.
+
+    Running it again resumes. The test images are never used. `--network` adds a rival.
+    """
+    from ..experiments import search as experiment
+    from ..experiments.poster import training_and_validation
+
+    train, held = training_and_validation(source.load().train)
+    train, held = first(train, source.train, "--train"), first(held, validation, "--validation")
+    shape = train.images.shape[1:]
+    networks: list[Layer] = [experiment.draw_network(seed, k, shape, skips) for k in range(trials)]
+    if network is not None:
+        rival = read_network(network)
+        networks.append(lap_net(5) if rival is None else rival)
+    out.mkdir(parents=True, exist_ok=True)
+    with compute.connected() as runtime:
+        ranked = experiment.search(train, held, networks, out / "trials.json", **runtime)
+    if ranked[0].accuracy is None:
+        raise ValueError(f"every trial failed, the first because {ranked[0].failure}")
+
+    winner = out / "best.json"
+    write_text(winner, to_json(ranked[0].network))
+    if as_json:
+        entries = [vars(trial) | {"network": repr(trial.network)} for trial in ranked]
+        say_json({"accuracy": ranked[0].accuracy, "best": str(winner), "trials": entries})
+        return
+    rows = [
+        (
+            str(rank),
+            "overflow" if trial.accuracy is None else f"{trial.accuracy:.2%}",
+            _outline(trial.network) if trial.network in networks[:trials] else str(network),
+        )
+        for rank, trial in enumerate(ranked, 1)
+    ]
+    title = f"Trained on {len(train):,} images and validated on {len(held):,}"
+    say_table(("Rank", "Accuracy", "Network"), rows, title)
+    say(
+        "\nTest the winner with:\n"
+        f"  convkernels evaluate {source.data} --network {winner} --protocol poster"
+    )
+
+
+def _outline(network: Layer) -> str:
+    """A drawn network in one line."""
+    *layers, conv, activation, _ = as_sequential(network)
+    assert isinstance(conv, Conv)
+    depth = 1 + sum(len(part.body) if isinstance(part, Residual) else 1 for part in layers) // 2
+    spans = [len(part.body) // 2 for part in layers if isinstance(part, Residual)]
+    shape = f"skip {spans[0]}" if spans else f"stride {conv.stride}, {conv.padding}"
+    return (
+        f"{depth} × {conv.size}×{conv.size} {type(activation).__name__}, {shape}, "
+        f"σw² {conv.weight_var / conv.size**2:.2f}, σb² {conv.bias_var:.2f}"
+    )

@@ -1,0 +1,120 @@
+"""The random search over networks of Garriga-Alonso et al. 2019, scored on validation images."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._files import replacing
+from .._progress import track
+from ..data import Split
+from ..estimators import KernelClassifier
+from ..gram.evaluator import OutOfRange
+from ..gram.fingerprint import of_array
+from ..layers import Conv, Dense, Erf, Layer, ReLU, Residual, Sequential
+from ..network_file import decode, encode
+from ..plan import make_plan
+from .poster import poster_protocol
+
+FORMAT = "convkernels-search"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    network: Layer
+    accuracy: float | None  # on the validation images
+    failure: str | None = None  # why there is no accuracy
+
+
+def draw_network(seed: int, index: int, image_shape: tuple[int, ...], skips: bool) -> Sequential:
+    """The ``index``-th network of a search. Draws that do not fit the images are made again."""
+    rng = np.random.default_rng([seed, index])
+    while True:
+        weight_var, bias_var = round(rng.uniform(0.5, 8.5), 2), round(rng.uniform(0.2, 8.2), 2)
+        activation = (ReLU(), Erf())[rng.integers(2)]
+        size, stride = (
+            (rng.integers(3, 7), 1) if skips else (rng.integers(3, 8), rng.integers(1, 4))
+        )
+        padding = "same" if skips else ("same", "valid")[rng.integers(2)]
+        # The poster's weight variance is for each tap.
+        conv = Conv(int(size), int(stride), padding, 1, round(weight_var * size**2, 2), bias_var)
+        block: list[Layer] = [conv, activation]
+        if skips:
+            depth, span = int(rng.integers(4, 16)), int(rng.integers(1, 3))
+            count = (depth - 1) // span
+            layers = [Residual(block * span)] * count + block * (depth - count * span)
+        else:
+            layers = block * int(rng.integers(2, 9))
+        network = Sequential(*layers, Dense(weight_var, bias_var))
+        try:
+            make_plan((network,), image_shape)
+        except ValueError:  # a valid convolution ran out of pixels
+            continue
+        return network
+
+
+def search(
+    train: Split, validation: Split, networks: Sequence[Layer], log: Path, **settings: Any
+) -> list[Trial]:
+    """Score each network with the poster's protocol, and return them best first.
+
+    Each score is saved in ``log`` as it is found, and is not computed again. ``settings`` say
+    where `KernelClassifier` runs.
+    """
+    data = [_fingerprint(train), _fingerprint(validation)]
+    done = _read(log, data)
+    pending = [network for network in dict.fromkeys(networks) if network not in done]
+    settings |= poster_protocol(train.images)
+    with track("Trials", len(pending)) as advance:
+        for network in pending:
+            model = KernelClassifier(network, channel_axis=-1, **settings)
+            try:
+                accuracy = model.fit(train.images, train.labels).score(
+                    validation.images, validation.labels
+                )
+                done[network] = Trial(network, float(accuracy))
+            except OutOfRange as error:
+                done[network] = Trial(network, None, str(error))
+            del model
+            _write(log, data, list(done.values()))
+            advance(1)
+    return sorted(
+        (done[network] for network in dict.fromkeys(networks)), key=lambda t: -(t.accuracy or 0)
+    )
+
+
+def _fingerprint(split: Split) -> list[str]:
+    classes = np.unique(split.known_labels, return_inverse=True)[1]
+    return [of_array(array)["sha256"] for array in (split.images, classes)]
+
+
+def _write(log: Path, data: list[list[str]], trials: list[Trial]) -> None:
+    entries = [vars(trial) | {"network": encode(trial.network)} for trial in trials]
+    with replacing(log) as temporary:
+        document = {"format": FORMAT, "version": VERSION, "data": data, "trials": entries}
+        temporary.write_text(json.dumps(document) + "\n")
+
+
+def _read(log: Path, data: list[list[str]]) -> dict[Layer, Trial]:
+    if not log.exists():
+        return {}
+    try:
+        document = json.loads(log.read_bytes())
+        if newer := (document["format"], document["version"]) != (FORMAT, VERSION):
+            trials = []
+        else:
+            trials = [Trial(**e | {"network": decode(e["network"])}) for e in document["trials"]]
+        same_data = newer or document["data"] == data
+    except (ValueError, LookupError, TypeError):
+        raise ValueError(
+            f"{log} is damaged, or is not a search's log; use another folder"
+        ) from None
+    if newer:
+        raise ValueError(f"{log} is not a search's log of version {VERSION}; upgrade convkernels")
+    if not same_data:
+        raise ValueError(f"{log} is a search on other images or another split; use another folder")
+    return {trial.network: trial for trial in trials}

@@ -1,0 +1,220 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import convkernels as ck
+from convkernels import data
+from convkernels.cli import main
+from convkernels.experiments.defaults import affordable_setting
+from convkernels.presets import lap_net
+from tests.samples import X_TEST, Y_TEST, X, Y
+
+NASTY = "=<b>&é"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command line, and return its standard output, or its error if it should fail."""
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", x_train=X, y_train=Y, x_test=X_TEST, y_test=Y_TEST)
+
+    def run(line, fails=False):
+        monkeypatch.setattr(sys, "argv", ["convkernels", *line.split()])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(ending.value.code) == fails, err
+        return err if fails else out
+
+    return run
+
+
+@pytest.fixture
+def pictures(run):
+    """Trousers and boots of mixed sizes; 30 are in class folders, and the rest in new/."""
+    sample = data.sample().train
+    chosen = sample[np.flatnonzero(np.isin(sample.labels, (1, 9)))[:40]]
+    names = [NASTY if label == 1 else "boots" for label in chosen.labels]
+    names[0] = "boots" if names[0] == NASTY else NASTY  # so that the report has a mistake to show
+    for k, (image, name) in enumerate(zip(chosen.images, names, strict=True)):
+        folder = Path("pictures", name) if k < 30 else Path("new")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).resize((40 + k, 50)).save(folder / f"@<i>{k}.png")
+    return names
+
+
+def test_evaluate_is_the_classifier(run):
+    line = "evaluate data.npz --train 60 --test 50 --depth 2 --radius 1 --kind ntk --flip"
+    model = ck.KernelClassifier(lap_net(2, 1), "ntk", flip=True).fit(X[:60], Y[:60])
+    expected = model.score(X_TEST[:50], Y_TEST[:50])
+    assert json.loads(run(f"{line} --json"))["accuracy"] == expected
+    assert f"Accuracy {expected:.2%}" in run(line)
+
+
+def test_evaluate_holds_out_a_split_where_there_is_none(run):
+    np.savez("one.npz", images=X, labels=Y)
+    first, second = (json.loads(run("evaluate one.npz --json")) for _ in range(2))
+    assert (first["train"], first["test"], first["accuracy"]) == (72, 18, second["accuracy"])
+
+
+def test_the_posters_networks_come_with_its_protocol(run):
+    options = {"standardize": False, "normalize": False, "alpha": 0}
+    model = ck.KernelClassifier(ck.presets.convnet_gp(), **options).fit(X / 255, Y)
+    printed = json.loads(run("evaluate data.npz --network convnet_gp --json"))
+    assert (printed["accuracy"], printed["alpha"]) == (model.score(X_TEST / 255, Y_TEST), 0)
+
+
+def test_from_folders_to_predictions(run, pictures):
+    assert json.loads(run("fit pictures --out my.model --json"))["accuracy"] > 0.85
+    run("predict my.model new --out out.csv")
+    with Path("out.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0]) == ["file", "label", "probability"]
+    assert {row["file"]: row["label"] for row in rows} == {
+        f"'@<i>{k}.png": f"'{NASTY}" if pictures[k] == NASTY else "boots" for k in range(30, 40)
+    }
+    assert all(0.5 <= float(row["probability"]) <= 1 for row in rows)
+
+
+def test_the_report_is_self_contained_and_names_stay_text(run, pictures):
+    run("fit pictures --out my.model --report report.html")
+    tags, text, sources = set(), [], []
+
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.add(tag)
+            sources.extend(value for key, value in attributes if key in ("src", "href"))
+
+        def handle_data(self, data):
+            text.append(data)
+
+    Page().feed(Path("report.html").read_text("utf-8"))
+    assert {"table", "svg", "img"} <= tags
+    assert not {"i", "script"} & tags
+    assert NASTY in text
+    assert f"{pictures[0]}/@<i>0.png" in text  # the wrong label is among the confident mistakes
+    assert all(source.startswith("data:image/png") for source in sources)
+
+
+@pytest.mark.parametrize(
+    ("count", "shape", "expected"),
+    [
+        (500, (32, 32, 3), ((16, 16), 16, 1, (2, 6))),
+        (3000, (28, 28, 1), ((16, 16), 16, 2, (2, 6))),
+        (20_000, (28, 28, 1), ((28, 28), 0, 1, (0,))),
+        (500, (8, 8, 1), ((8, 8), 0, 1, (1, 3))),
+        (100, (100, 400, 3), ((8, 32), 0, 1, (4, 12))),
+    ],
+)
+def test_defaults_get_cheaper_as_the_data_grows(count, shape, expected):
+    size, _, *rest = affordable_setting(count, shape)
+    assert (size, *rest) == expected
+
+
+def test_fit_refuses_flips_when_they_change_the_label(run):
+    images = np.r_[X[Y == 9], X[Y == 7], X[Y == 9][:, :, ::-1], X[Y == 7][:, :, ::-1]]
+    np.savez("facing.npz", images=images, labels=np.arange(len(images)) // (len(images) // 2))
+    assert json.loads(run("fit facing.npz --out my.model --json"))["flip"] is False
+
+
+def test_gram_fills_a_store_that_evaluate_reuses(run):
+    dry = "evaluate data.npz --depth 2 --store store --dry-run --json"
+    assert json.loads(run(dry))["entries"] == 90 * 91 // 2 + 70 * 90
+    assert not Path("store").exists()
+    run("gram data.npz --depth 2 --out store --npy K.npy")
+    expected = ck.kernel(lap_net(2), (X - X.mean()) / X.std(), normalize=True)
+    np.testing.assert_allclose(np.load("K.npy"), expected, atol=1e-6)
+    assert json.loads(run(dry))["entries"] == 70 * 90
+    run("evaluate data.npz --depth 2 --store store")
+    assert json.loads(run(dry))["entries"] == 0
+    assert "holds another kernel" in run("evaluate data.npz --depth 3 --store store", fails=True)
+
+
+def test_sweep_prints_the_papers_table(run):
+    table = run("sweep data.npz --depths 1,2 --radii 0,2 --out out.json --plot plot.png")
+    saved = json.loads(Path("out.json").read_text())
+    assert saved == ck.sweep(X, Y, X_TEST, Y_TEST, depths=[1, 2], radii=[0, 2]).to_dict()
+    plain, flipped = (100 * cell["accuracy"] for cell in saved["cells"][:2])
+    assert table.splitlines()[3].split()[:3] == ["0", f"{plain:.2f}", f"({flipped:.2f})"]
+    assert Image.open("plot.png").width > 500
+
+
+def test_the_searchs_winner_goes_into_other_commands(run):
+    table = run("search data.npz --trials 2 --skips --network myrtle5")
+    assert "myrtle5" in table
+    best = json.loads(run("search data.npz --trials 2 --skips --network myrtle5 --json"))["trials"][
+        0
+    ]
+    printed = json.loads(
+        run("evaluate data.npz --network search/best.json --protocol poster --json")
+    )
+    assert printed["network"] == best["network"]
+
+
+def test_reproduce_lists_results_and_marks_reduced_runs(run):
+    listed = json.loads(run("reproduce --json"))
+    assert listed["mnist-resnet-gp"]["published"] == "0.84% test error"
+    assert listed["cifar10"]["seconds"] > 1000 * listed["mnist-resnet-gp"]["seconds"]
+    printed = run("reproduce fashion-mnist-d5-c0 --data data.npz --train 50")
+    ours = ck.KernelClassifier(lap_net(5)).fit(X[:50], Y[:50]).score(X_TEST, Y_TEST)
+    assert printed.splitlines()[2].split()[-2:] == [f"{ours:.2%}", "91.47%"]
+    assert "aren't comparable" in printed
+    assert "1.03%" in run("reproduce mnist-convnet-gp --data data.npz")
+
+
+def test_the_demo_shows_a_gain(run):
+    rows = [line.split() for line in run("demo").splitlines() if "points" in line]
+    assert [row[0] for row in rows] == ["CNN-GP", "CNTK"]
+    assert all(float(row[2][:-1]) > float(row[1][:-1]) > 60 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("evaluate nothing", "nothing"),
+        ("evaluate data.npz --train 500", "more than the 90"),
+        ("evaluate data.npz --network vgg", "neither a file"),
+        ("evaluate data.npz --network data.npz", "not valid JSON"),
+        ("evaluate data.npz --network myrtle5 --depth 2", "do not apply"),
+        ("evaluate data.npz --alpha much", "number or auto"),
+        ("evaluate data.npz --report absent/r.html", "no folder absent"),
+        ("fit data.npz --out data.npz", "overwrite an input"),
+        ("fit data.npz --train 1 --out m", "needs two"),
+        ("predict absent.model data.npz", "absent.model: No such file"),
+        ("predict data.npz data.npz", "not a convkernels model"),
+        ("sweep data.npz --kinds gp", "'nngp', 'ntk'"),
+        ("reproduce mnist-resnet", "Did you mean mnist-resnet-gp"),
+    ],
+)
+def test_mistakes_are_messages(run, line, message):
+    assert message in run(line, fails=True)
+
+
+LONG_RUN = """
+import signal, sys
+from convkernels import _progress, cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would ignore it
+_progress._LINE_INTERVAL = 0
+sys.argv[1:] = "evaluate data.npz --size 32 --depth 8 --radius 32 --backend cpu".split()
+cli.main()
+"""
+
+
+def test_ctrl_c_stops_long_work_without_a_traceback(run):
+    with subprocess.Popen(
+        [sys.executable, "-c", LONG_RUN], stderr=subprocess.PIPE, text=True
+    ) as job:
+        assert "left" in job.stderr.readline()
+        job.send_signal(signal.SIGINT)
+        rest = job.stderr.read()
+    assert job.returncode == 130
+    assert "Traceback" not in rest
+    assert "100%" not in rest
