@@ -4,7 +4,7 @@
 
 A *cell* is one pair of pixels through one convolution and activation. *Cost* is the matrix
 product's GFLOP/s divided by G cells/s, so it carries from machine to machine; lower is better. Both
-rates are the best of three, taken in turns. `--peer` is the Python of an environment with Neural
+rates are the best of five, taken in turns. `--peer` is the Python of an environment with Neural
 Tangents; see neural_tangents_peer.py.
 """
 
@@ -23,7 +23,7 @@ import convkernels as ck
 from convkernels import data
 from convkernels.plan import make_plan
 
-CELLS = 4e9  # in one timed call
+CELLS = 3e9  # in one timed call
 
 
 def seconds(work):
@@ -33,7 +33,7 @@ def seconds(work):
 
 
 def product_gflops():
-    square = np.ones((3000, 3000), np.float32)
+    square = np.ones((4000, 4000), np.float32)
     rate = 2 * len(square) ** 3 / seconds(lambda: square @ square) / 1e9
     time.sleep(0.2)  # BLAS's threads spin for a moment afterwards
     return rate
@@ -57,7 +57,7 @@ def measure(workload, images):
     output = run().nbytes
     memory = tracemalloc.get_traced_memory()[1] - output
     tracemalloc.stop()
-    rounds = [(product_gflops(), seconds(run)) for _ in range(3)]
+    rounds = [(product_gflops(), seconds(run)) for _ in range(5)]
     return cells, min(t for _, t in rounds) / side**2, max(g for g, _ in rounds), memory
 
 

@@ -5,7 +5,7 @@ import time
 from .._progress import duration
 from .output import say, say_table
 
-_TRAIN, _TEST, _DEPTH, _RADIUS = 100, 500, 3, 4
+_TRAIN, _TEST, _DEPTH, _RADIUS = 200, 1000, 5, 1
 
 
 def demo() -> None:
