@@ -100,12 +100,12 @@ def test_corollary_4_1_global_pooling_is_translation_augmentation(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("patches", [False, True])
+@pytest.mark.parametrize("patches", [0, 5, 40])
 @pytest.mark.parametrize("alpha", [0.0, 0.01])
 def test_corollary_4_2_the_flipped_kernel_is_flip_augmentation(alpha, patches, kind):
     (x, z), y = RNG.normal(size=(2, 6, 7, 7, 2)), RNG.normal(size=6)
     network = ck.Sequential(*lap_net(2)[:-2], ck.GlobalAvgPool(), ck.Dense())
-    options = {"kind": kind, "features": ck.PatchFeatures(5, 3).fit(x) if patches else None}
+    options = {"kind": kind, "features": ck.PatchFeatures(patches, 3).fit(x) if patches else None}
     doubled = regress(network, np.r_[x, x[:, :, ::-1]], np.r_[y, y], z, alpha, **options)
     flipped = regress(network, x, y, z, alpha / 2, flip=True, **options)
     np.testing.assert_allclose(flipped, doubled, atol=1e-5)

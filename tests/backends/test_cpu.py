@@ -104,11 +104,12 @@ def test_values_do_not_depend_on_threads_or_neighbours():
 
 PORTABLE = """
 from convkernels.backends.cpu.target import host
-from tests.backends.test_cpu import CASES, test_peer_values
+from tests.backends.test_cpu import CASES, ck, test_black_images_without_bias, test_peer_values
 assert host().name == "generic" and not host().features
 for name in CASES:
     test_peer_values(name, "float32")
 test_peer_values("inner_pools", "float64")
+test_black_images_without_bias(ck.Exponential())
 """
 
 

@@ -119,6 +119,19 @@ def test_defaults_get_cheaper_as_the_data_grows(count, shape, expected):
     assert (size, *rest) == expected
 
 
+def test_a_model_from_the_command_resizes_images_in_python_too(run):
+    large = data.sample().train[:40]
+    np.savez("large.npz", images=large.images, labels=large.labels)
+    run("fit large.npz --train 30 --out my.model")
+    printed = [
+        float(row["probability"])
+        for row in csv.DictReader(run("predict my.model large.npz").splitlines())
+    ]
+    model = ck.KernelClassifier.load("my.model")
+    assert model.image_shape_ == (16, 16, 1)
+    assert model.predict_proba(large.images).max(axis=1) == pytest.approx(printed, abs=1e-4)
+
+
 def test_fit_refuses_flips_when_they_change_the_label(run):
     images = np.r_[X[Y == 9], X[Y == 7], X[Y == 9][:, :, ::-1], X[Y == 7][:, :, ::-1]]
     np.savez("facing.npz", images=images, labels=np.arange(len(images)) // (len(images) // 2))

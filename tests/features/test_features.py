@@ -45,11 +45,15 @@ def test_patch_features_equal_a_dense_computation(network, dtype, kind, monkeypa
     np.testing.assert_allclose(cross, np.tile(expected[:2], 3), atol=TOLERANCE[dtype, kind])
 
 
-def test_patch_kernels_match_the_reference_on_any_number_of_threads():
-    options = {"features": ck.PatchFeatures(20).fit(X), "dtype": "float64"}
+@pytest.mark.parametrize("patches", [5, 40], ids=["whole", "in chunks"])
+def test_patch_kernels_match_the_reference_on_any_number_of_threads(patches):
+    features = ck.PatchFeatures(patches).fit(X)
+    options = {"features": features, "dtype": "float64"}
     one, many = (ck.kernel(lap_net(2, 2), X[:3], n_jobs=jobs, **options) for jobs in (1, -1))
     np.testing.assert_array_equal(one, many)
     np.testing.assert_allclose(one, ck.kernel(lap_net(2, 2), X[:3], backend="reference", **options))
+    explicit = dense_features(features, X[:3])
+    np.testing.assert_allclose(one, ck.kernel(lap_net(2, 2), explicit, dtype=float, channel_axis=1))
 
 
 def test_filters_are_seeded_mirrored_centred_and_free_of_the_pixels_unit():

@@ -51,7 +51,7 @@ def fit(
         model.fit(train.images, train.labels)
         if names := dataset.class_names:
             model._fitted.class_names = [names.get(c, str(c)) for c in model.classes_.tolist()]
-        model.set_params(channel_axis="auto").save(out)
+        model.set_params(size=model.image_shape_[:2], channel_axis="auto").save(out)
         result = by_leave_one_out(model, train.known_labels)
     seconds = time.perf_counter() - start
 

@@ -245,6 +245,7 @@ class Model(Method):
     def classifier(self, images: "np.ndarray", **settings: Any) -> "KernelClassifier":
         from ..estimators import KernelClassifier
         from ..experiments.poster import poster_protocol
+        from ..features import Preprocessing
 
         network = read_network(self.network)
         if network is None:
@@ -257,7 +258,9 @@ class Model(Method):
         if self.protocol == "poster" or (not self.protocol and network in POSTER_PRESETS.values()):
             settings |= poster_protocol(images)
         settings |= self.steps() | {"alpha": self.ridge(settings.get("alpha", 5e-5))}
-        flip = bool(self.flip)
-        return KernelClassifier(
-            network, self.kind, flip, dtype=self.dtype, channel_axis=-1, **settings
-        )
+        settings |= {"flip": bool(self.flip), "dtype": self.dtype, "channel_axis": -1}
+        model = KernelClassifier(network, self.kind, **settings)
+        if self.zca:  # slow, so it is fitted once for both the check of the job and the job
+            steps = Preprocessing.fit(images, model.standardize, model.rescale, model.whitening)
+            model.set_params(whitening=steps.whitening)
+        return model

@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: kernel regression on images."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -12,6 +13,7 @@ from .._checks import flag, real
 from .._files import StrPath
 from .._images import as_images
 from .._progress import showing, track
+from ..data import resize
 from ..features import ZCA, PatchFeatures, Preprocessing
 from ..gram import Gram, KernelSpec, Runtime
 from ..layers import Layer
@@ -37,6 +39,8 @@ class KernelEstimator(BaseEstimator):
         Give each channel mean 0 and variance 1 over the training set.
     alpha : float or "auto"
         The ridge, added to the diagonal as it stands. "auto" chooses it by leave-one-out.
+    size : int or (H, W), optional
+        Resize all images to this first. Time falls with up to the fourth power of the side.
     rescale : float
         A factor for the pixels, such as 1/255. It matters only without ``standardize``.
     whitening : ZCA, optional
@@ -72,6 +76,7 @@ class KernelEstimator(BaseEstimator):
         standardize: bool = True,
         alpha: float | str = 5e-5,
         *,
+        size: int | tuple[int, int] | None = None,
         rescale: float = 1.0,
         whitening: ZCA | None = None,
         features: PatchFeatures | None = None,
@@ -91,6 +96,7 @@ class KernelEstimator(BaseEstimator):
         self.normalize = normalize
         self.standardize = standardize
         self.alpha = alpha
+        self.size = size
         self.rescale = rescale
         self.whitening = whitening
         self.features = features
@@ -144,7 +150,10 @@ class KernelEstimator(BaseEstimator):
     def _adopt(self, fitted: Fitted, posterior: Posterior | None) -> Self:
         self._fitted, self._posterior = fitted, posterior
         self.network_, self.image_shape_ = fitted.spec.networks[0], fitted.images.shape[1:]
-        self.n_features_in_, self.dual_coef_ = fitted.images[0].size, fitted.weights
+        self.n_features_in_ = math.prod(
+            self.image_shape_ if self.image_shape is None else self.image_shape
+        )
+        self.dual_coef_ = fitted.weights
         self.alpha_, self.jitter_, self.residual_ = fitted.alpha, fitted.jitter, fitted.residual
         return self
 
@@ -171,8 +180,10 @@ class KernelEstimator(BaseEstimator):
                     f"X has flat rows, and the model was fitted on images of shape "
                     f"{self.image_shape_}; reshape X, or set image_shape"
                 )
-            return unflatten(rows, self.image_shape, self.channel_axis)
-        return as_images(X, self.channel_axis)
+            images = unflatten(rows, self.image_shape, self.channel_axis)
+        else:
+            images = as_images(X, self.channel_axis)
+        return images if self.size is None else resize(images, self.size)
 
     def _test_inputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

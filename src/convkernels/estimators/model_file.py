@@ -21,7 +21,7 @@ VERSION = 1
 
 _HEADER = "header.json"
 # The constructor's arguments that define the model. The rest say where it runs.
-_PLAIN_PARAMETERS = ("standardize", "alpha", "rescale", "image_shape", "channel_axis")
+_PLAIN_PARAMETERS = ("standardize", "alpha", "size", "rescale", "image_shape", "channel_axis")
 _SCALARS = ("alpha", "jitter", "residual", "flat_targets", "class_names", "temperature")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, MemoryError)
 
@@ -122,7 +122,7 @@ def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict
         {name: header[name] for name in ("kind", "flip", "normalize", "dtype")},
     )
     parameters = {name: header["parameters"][name] for name in _PLAIN_PARAMETERS} | options
-    parameters["image_shape"] = parameters["image_shape"] and tuple(parameters["image_shape"])
+    parameters |= {name: tuple(value) for name, value in parameters.items() if type(value) is list}
     parameters |= {"network": network, "whitening": whitening, "features": features}
 
     steps = Preprocessing(

@@ -1,10 +1,12 @@
 """One tile of a kernel: a back end's raw values, averaged over flips, normalised and checked."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .._machine import thread_count
 from .._progress import Advance
@@ -15,6 +17,7 @@ from .spec import KINDS, KernelSpec, Runtime
 
 # Squared, and with the drift that the planner allows, pixels within these stay in range.
 _PIXEL_RANGE = {"float32": 1e12, "float64": 1e70}
+_MOST_WHOLE_CHANNELS = 128
 
 
 class OutOfRange(ValueError):
@@ -43,16 +46,20 @@ class Evaluator:
             spec.features.output_shape(image_shape) if spec.features else image_shape
         )
         self.plan = make_plan(spec.networks, (height, width, channels))
+        # A few channels are quicker made whole than multiplied in chunks by BLAS.
+        self._whole_features = spec.features if channels <= _MOST_WHOLE_CHANNELS else None
+        chunked = None if self._whole_features else spec.features
+        self.values_per_image = math.prod(image_shape if chunked else self.plan.image_shape)
         self.engine: Engine
         threads = thread_count(runtime.n_jobs)
         if runtime.backend == "reference":
             self.dtype = "float64"
-            self.engine = ReferenceEngine(spec.networks, self.plan.image_shape, spec.features)
+            self.engine = ReferenceEngine(spec.networks, self.plan.image_shape, chunked)
         else:
             self.dtype = spec.dtype if self.plan.fits_float32 else "float64"
             ntk = "ntk" in spec.kinds
             self.engine = open_engine(
-                runtime.backend, self.plan, ntk, self.dtype, threads, spec.features
+                runtime.backend, self.plan, ntk, self.dtype, threads, chunked
             )
         # K(x, Fz) = K(Fx, z) and K(Fx, Fz) = K(x, z) only if the network is equivariant.
         self.flip_terms = 1 if not any(spec.flips) else 2 if self.plan.flip_equivariant else 4
@@ -72,11 +79,17 @@ class Evaluator:
     def prepare(self, images: np.ndarray, diagonal: np.ndarray | None = None) -> Operand:
         """``diagonal`` spares finding it again, for a block that was prepared before."""
         images = np.asarray(images, self.dtype)
-        flipped = self.engine.prepare(images[:, :, ::-1]) if self.flip_terms > 1 else None
-        operand = Operand(self.engine.prepare(images), flipped, diagonal)
+        flipped = self._batch(images[:, :, ::-1]) if self.flip_terms > 1 else None
+        operand = Operand(self._batch(images), flipped, diagonal)
         if self.spec.normalize and diagonal is None:
             operand.diagonal = self._raw_diagonal(operand, _ignore)
         return operand
+
+    def _batch(self, images: np.ndarray) -> Any:
+        if self._whole_features:
+            with threadpool_limits(1, "blas"):  # so that rounding is the same on any number
+                images = np.concatenate([self._whole_features.chunk(x[None], 0) for x in images])
+        return self.engine.prepare(images)
 
     def diagonal(self, x: Operand, advance: Advance = _ignore) -> np.ndarray:
         """K(x, x), of shape (outputs, N)."""

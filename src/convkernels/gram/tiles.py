@@ -14,7 +14,7 @@ from .spec import KernelSpec, Runtime
 
 Tile = tuple[int, int]  # its row and column in the grid
 
-_TILE_WORK = 1e10  # cells: a few seconds of a small CPU, which is all that a crash can lose
+_TILE_WORK = 1e10, 2e12  # cells: seconds of a small CPU or of a GPU, all that a crash can lose
 _TILE_BYTES = 100e6  # for a block of prepared images, and for a tile's float64 values
 _MOST_BLOCKS = 256  # along a side, so that a store has a manageable number of files
 
@@ -62,12 +62,13 @@ class Gram:
     def prepared_bytes(self) -> int:
         """Of one image, once prepared."""
         copies = min(self.evaluator.flip_terms, 2)
-        values = self.x[0].size + 2 * self.evaluator.plan.summary_size
+        values = self.evaluator.values_per_image + 2 * self.evaluator.plan.summary_size
         return copies * values * np.dtype(self.evaluator.dtype).itemsize
 
     def _default_side(self) -> int:
-        """A power of two that depends on the job alone, and not on the machine."""
-        by_time = math.sqrt(_TILE_WORK / (self.evaluator.plan.work * self.evaluator.flip_terms))
+        """A power of two that does not depend on the number of threads or workers."""
+        work = _TILE_WORK[self.evaluator.engine.name == "cuda"]
+        by_time = math.sqrt(work / (self.evaluator.plan.work * self.evaluator.flip_terms))
         by_memory = min(
             _TILE_BYTES / self.prepared_bytes, math.sqrt(_TILE_BYTES / 8 / self.shape[0])
         )

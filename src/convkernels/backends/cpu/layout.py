@@ -86,7 +86,7 @@ class Frame(IntEnum):
     BLOCK_BYTES = 5
     SCRATCH = 6  # the thread's own memory; the offsets below, and those in steps, are from here
     ZERO_ROW = 7
-    SUMS = 8  # two rows of vertical sums, each with a zero cell before it
+    SUMS = 8  # two rows of vertical sums, each with zero cells before it
     OTHER_SUMS = 9
     PITCH = 10  # the bytes from one row of the slab to the next
 

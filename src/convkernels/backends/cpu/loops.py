@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, reduce
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -123,11 +124,14 @@ def load_tensor(slab: Slab, dtype: str) -> None:
         slab.write(cell, target + r * slab.pitch + c * slab.cell)
 
 
-def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool) -> None:
+def run_pass(
+    slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool, lead: int | None = None
+) -> None:
     """A `Pass`. With ``record``, the slab holds variances, and their summaries are stored.
 
     The sum over taps is separable. While one row's vertical sums are summed horizontally and
     activated, the next row's are formed, so that loads and additions overlap the arithmetic.
+    With a ``lead`` (see `tables.regular_lead`), columns are counted and not looked up.
     """
     m, step, frame, taps = slab.m, slab.step, slab.frame, range(recipe.taps)
     source, target, skip = (slab.scratch(step[w]) for w in (Word.SOURCE, Word.TARGET, Word.SKIP))
@@ -136,7 +140,7 @@ def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool)
     gain, bias, skip_gain = (
         m.broadcast(step + word * WORD) for word in (Word.GAIN, Word.BIAS, Word.SKIP_GAIN)
     )
-    (rows, row_line), (_, col_line) = slab.line(0), slab.line(1)
+    (rows, row_line), (cols, col_line) = slab.line(0), slab.line(1)
     row_count, col_count, reach = row_line[Line.COUNT], col_line[Line.COUNT], col_line[Line.REACH]
     slot_bytes = slab.layout.target.vector_bytes
 
@@ -146,6 +150,18 @@ def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool)
 
     def sum_vertically(under: list[Int], into: Int, c: Int) -> None:
         slab.write(total([slab.read(row + c * slab.cell) for row in under]), into + c * slab.cell)
+
+    @contextmanager
+    def columns() -> Iterator[tuple[Int, list[Int]]]:
+        """Each position, with its `Pair`'s words."""
+        if lead is None:
+            with slab.pairs(1, recipe.taps) as (c, col):
+                yield c, [col[word] for word in range(Pair.SOURCES + recipe.taps)]
+            return
+        with m.loop(0, col_count) as c:
+            pixels = [first + c * (2 * slot_bytes) for first in first_pixels]
+            offsets = [0, *(tap - lead for tap in taps)]  # the skip's, then the taps'
+            yield c, [*pixels, *(c * slab.cell + offset * slab.cell for offset in offsets)]
 
     def summaries(x: Int, z: Int, cov: Vector) -> tuple[Two, Two]:
         if record and recipe.activation:
@@ -159,6 +175,11 @@ def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool)
         )
 
     with m.builder.if_then(m.builder.and_(row_count * -1 < 0, col_count * -1 < 0)):
+        first_pixels = [(cols + col_line[Line.FIRST])[word] for word in (Pair.X, Pair.Z)]
+        if lead is not None:  # the padding after the sums; that before them is never written
+            zeros = [m.constant(0.0)] * slab.layout.planes
+            for into, beyond in product(sums, range(recipe.taps - 1 - lead)):
+                slab.write(zeros, into + (col_count + beyond) * slab.cell)
         under = rows_under(rows + row_line[Line.FIRST])
         with m.loop(0, reach) as c:
             sum_vertically(under, sums[0], c)
@@ -169,7 +190,7 @@ def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool)
             under = rows_under(next_row)
             x, z = frame[Frame.X] + row[Pair.X], frame[Frame.Z] + row[Pair.Z]
             out, skip_row = target + r * slab.pitch, skip + row[Pair.SKIP] * slab.pitch
-            with slab.pairs(1, recipe.taps) as (c, col):
+            with columns() as (c, col):
                 sum_vertically(under, following, c)
                 cell = finish_cell(
                     m,
@@ -180,8 +201,9 @@ def run_pass(slab: Slab, arrangement: Arrangement, recipe: Recipe, record: bool)
                     lambda cov: summaries(x + col[Pair.X], z + col[Pair.Z], cov),
                 )
                 slab.write(cell, out + c * slab.cell)
-            with m.loop(col_count, reach) as c:
-                sum_vertically(under, following, c)
+            if lead is None:
+                with m.loop(col_count, reach) as c:
+                    sum_vertically(under, following, c)
 
 
 def run_pool(slab: Slab, dtype: str) -> None:

@@ -11,6 +11,7 @@ from .emitter import WORD
 from .layout import Arrangement, Frame, Layout, Line, Word
 
 _MOST_UNROLLED_CHANNELS = 4
+_MOST_REGULAR_TAPS = 7
 
 
 class Tables:
@@ -84,7 +85,9 @@ class Tables:
         if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
             words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
         else:
-            words[Word.LOOP] = self._loop(loops.run_pass, self.arrangement, step.recipe, False)
+            words[Word.LOOP] = self._loop(
+                loops.run_pass, self.arrangement, step.recipe, False, regular_lead(step)
+            )
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
         slot = self.layout.target.vector_bytes
@@ -114,12 +117,13 @@ class Scratch:
         slabs = np.array([stage.largest_slab for stage in program.stages], int).reshape(-1, 2)
         cell = layout.cell_bytes()
         row = int(_pitch(slabs[:, 1].max(initial=0))) * cell
+        margin = _MOST_REGULAR_TAPS * cell
         self.rows = {
             Frame.ZERO_ROW: self.tensor_bytes,
-            Frame.SUMS: self.tensor_bytes + row + cell,
-            Frame.OTHER_SUMS: self.tensor_bytes + 2 * (row + cell),
+            Frame.SUMS: self.tensor_bytes + row + margin,
+            Frame.OTHER_SUMS: self.tensor_bytes + 2 * row + 3 * margin,
         }
-        self.size = first = self.rows[Frame.OTHER_SUMS] + row
+        self.size = first = self.rows[Frame.OTHER_SUMS] + row + margin
         self.buffers: list[dict[int, int]] = []
         for stage, (height, width) in zip(program.stages, slabs, strict=True):
             slab = int(height * _pitch(width)) * cell
@@ -134,8 +138,31 @@ def _pitch(cells: np.ndarray) -> np.ndarray:
 
 def _in_place(step: Pass) -> bool:
     """Row r is written just after the rows under row r + 1 are read, so those must be ≥ r."""
-    position = np.arange(len(step.rows)) - np.repeat(step.rows.starts[:-1], step.rows.lengths)
-    return bool(np.all((step.rows.sources < 0) | (step.rows.sources >= position[:, None] - 1)))
+    sources = step.rows.sources
+    return bool(np.all((sources < 0) | (sources >= _positions(step.rows)[:, None] - 1)))
+
+
+def regular_lead(step: Pass) -> int | None:
+    """How many taps lie before the output's column, if that says all about the columns.
+
+    It does for "same" padding with stride 1, where not looking columns up saves about 5%.
+    """
+    cols, taps = step.cols, step.recipe.taps
+    position, lead = _positions(cols), (taps - 1) // 2
+    sources = position[:, None] + np.arange(taps) - lead
+    inside = (sources >= 0) & (sources < np.repeat(cols.lengths, cols.lengths)[:, None])
+    first_pixels = cols.pixels[np.arange(len(cols)) - position]
+    regular = (
+        taps <= _MOST_REGULAR_TAPS
+        and np.array_equal(cols.sources, np.where(inside, sources, -1))
+        and np.array_equal(cols.pixels, first_pixels + position[:, None])
+        and (step.skip is None or np.array_equal(cols.skips, position))
+    )
+    return lead if regular else None
+
+
+def _positions(axis: Axis) -> np.ndarray:
+    return np.arange(len(axis)) - np.repeat(axis.starts[:-1], axis.lengths)
 
 
 def _bits(values: np.ndarray, dtype: str) -> np.ndarray:

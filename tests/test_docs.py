@@ -1,0 +1,60 @@
+"""The manual's code runs, its command lines parse, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import convkernels as ck
+from convkernels.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    pattern = rf"(?<!<!-- not run -->\n)^```{language}\n(.*?)^```"
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def command_lines():
+    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
+    return [line for line in text.splitlines() if line.startswith("convkernels ")]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for block in blocks(page, "python"):
+        exec(block, namespace)
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_examples_run(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script))
+    printed = capsys.readouterr().out
+    assert re.search(r"\d", printed)
+    assert "nan" not in printed
+
+
+@pytest.mark.parametrize("line", command_lines())
+def test_command_lines_parse(line):
+    _, name, *arguments = shlex.split(line, comments=True)
+    assert typer.main.get_command(app).commands[name].make_context(name, arguments).args == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "networks.md"))
+    commands = [f"convkernels {name}" for name in typer.main.get_command(app).commands]
+    assert [name for name in [*ck.__all__, *commands] if f"`{name}" not in text] == []
