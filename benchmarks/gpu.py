@@ -57,7 +57,7 @@ def checks(cases, workloads):
     for load in workloads:
         yield check_against_cpu(load.name, load.network, load.kind, draw(3, load.image_shape))
     small, images = ck.presets.lap_net(2, 1), draw(3, (6, 6, 3))
-    features = ck.PatchFeatures(16, size=3).fit(images, channel_axis=-1)
+    features = ck.PatchFeatures(40, size=3).fit(images, channel_axis=-1)
     yield check_against_cpu("patch features", small, "nngp", images, features=features, flip=True)
     yield check_against_cpu("off the chip", ck.presets.lap_net(2), "ntk", draw(2, (64, 64, 1)))
 

@@ -67,10 +67,12 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str
             )
         return -1
     first, last = shape[1] in _USUAL_CHANNELS, shape[3] in _USUAL_CHANNELS
-    if first and last and shape[1] != shape[3] and {shape[1], shape[3]} & {1, 3}:
-        # As in (N, 4, 4, 3): square images with 1 or 3 channels beat oblong ones with 2 or 4.
-        first = shape[1] in (1, 3) and shape[2] == shape[3]
-        last = shape[3] in (1, 3) and shape[2] == shape[1]
+    square_if_first, square_if_last = shape[2] == shape[3], shape[2] == shape[1]
+    if (first and last) or square_if_first != square_if_last:
+        # (N, 4, 4, 3) is colour. (N, 4, 4, 16) is open: its square reading is plausible too.
+        both = first and last
+        first = square_if_first and shape[1] in ((1, 3) if both else _USUAL_CHANNELS)
+        last = square_if_last and shape[3] in ((1, 3) if both else _USUAL_CHANNELS)
     if first != last:
         return 1 if first else -1
     if shape[1:] == (1, 1, 1):

@@ -119,6 +119,21 @@ def test_defaults_get_cheaper_as_the_data_grows(count, shape, expected):
     assert (size, *rest) == expected
 
 
+@pytest.mark.parametrize("given", [{"radius": 3}, {"radius": 1}, {"step": 8}])
+def test_a_default_never_turns_the_pooling_off(given):
+    setting = affordable_setting(6000, (32, 32, 3), keep_size=True, **given)
+    assert min(setting.radii) >= setting.step
+
+
+def test_the_searchs_validation_images_are_not_tested_on(run, monkeypatch):
+    np.savez("one.npz", images=X, labels=Y)
+    seen = []
+    monkeypatch.setattr(ck.KernelClassifier, "score", lambda self, x, y: seen.append(x) or 0.5)
+    assert "--size 10x10" in run("search one.npz --trials 1 --size 10x10")
+    tested = data.holdout(data.load("one.npz").train)[1].images
+    assert not {image.tobytes() for image in tested} & {image.tobytes() for image in seen[0]}
+
+
 def test_a_model_from_the_command_resizes_images_in_python_too(run):
     large = data.sample().train[:40]
     np.savez("large.npz", images=large.images, labels=large.labels)
@@ -200,7 +215,12 @@ def test_the_demo_shows_a_gain(run):
         ("evaluate data.npz --alpha much", "number or auto"),
         ("evaluate data.npz --report absent/r.html", "no folder absent"),
         ("fit data.npz --out data.npz", "overwrite an input"),
+        ("sweep data.npz --out data.npz", "overwrite an input"),
+        ("fit data.npz --out m --report m", "another output"),
         ("fit data.npz --train 1 --out m", "needs two"),
+        ("evaluate data.npz --train 1", "needs two"),
+        ("evaluate data.npz --radius 2 --step 4", "no shifts"),
+        ("evaluate data.npz --size big", "a side or HxW"),
         ("predict absent.model data.npz", "absent.model: No such file"),
         ("predict data.npz data.npz", "not a convkernels model"),
         ("sweep data.npz --kinds gp", "'nngp', 'ntk'"),

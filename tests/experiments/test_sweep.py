@@ -35,6 +35,21 @@ def test_the_best_setting_ignores_the_test_set():
     assert SweepResult(cells).best == cells[1]
 
 
+def test_single_settings_and_labels_written_as_text():
+    plain = ck.sweep(X, Y, X_TEST, Y_TEST, depths=[2], radii=[0], kinds=["ntk"], flips=[False])
+    assert plain == ck.sweep(
+        X, Y, X_TEST, Y_TEST.astype(str), depths=2, radii=0, kinds="ntk", flips=False
+    )
+
+
+def test_a_nested_network_loses_only_its_readout():
+    body = ck.Conv(), ck.ReLU(), ck.AvgPool(2), ck.Conv(5)
+    networks = Grid(radii=1, network=ck.Sequential(ck.Sequential(*body, ck.Dense()))).networks(
+        (8, 8, 1)
+    )
+    assert networks == {(1, 1): ck.Sequential(*body, ck.LocalAvgPool(1), ck.Dense())}
+
+
 def test_another_network_is_cut_by_its_activations():
     network = ck.presets.residual_cnn_gp()
     readout = ck.LocalAvgPool(1), ck.Dense()

@@ -56,6 +56,21 @@ def test_any_form_of_the_same_images_gives_the_same_kernel(convert):
     np.testing.assert_array_equal(ck.kernel(NET, convert(pixels)), ck.kernel(NET, pixels))
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((4, 4, 3), -1), ((3, 4, 4), 1), ((3, 3, 1), -1), ((6, 6, 2), -1), ((2, 6, 9), 1)],
+)
+def test_the_only_plausible_channel_axis_is_found(shape, axis):
+    images = np.random.default_rng(0).normal(size=(2, *shape))
+    np.testing.assert_array_equal(ck.kernel(NET, images), ck.kernel(NET, images, channel_axis=axis))
+
+
+def test_images_too_large_for_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("convkernels.gram.tiles.available_memory", lambda: 10**8)
+    with pytest.raises(ValueError, match="resize them"):
+        ck.kernel(lap_net(20), np.ones((1, 128, 128)))
+
+
 def test_pixels_are_taken_as_they_are():
     np.testing.assert_allclose(ck.kernel(NET, 1e9 * X), 1e18 * ck.kernel(NET, X), rtol=1e-5)
     assert ck.kernel(ck.Dense(), [[[3.0, 4.0]]]).item() == 12.5
@@ -83,6 +98,8 @@ def deep(weight_var, depth=100):
         ((NET, X.reshape(37, -1)), {}, "reshape flat rows"),
         ((NET, np.ones((2, 3, 8, 3))), {}, "ambiguous"),
         ((NET, np.ones((2, 8, 8, 8))), {}, "ambiguous"),
+        ((NET, np.ones((2, 4, 4, 16))), {}, "ambiguous"),
+        ((NET, np.ones((2, 16, 4, 4))), {}, "ambiguous"),
         ((NET, np.ones((32, 32, 3))), {}, "one colour image"),
         ((NET, X + 0j), {}, "real numbers"),
         ((NET, np.ones((1, 2000, 5))), {}, "at most 1024"),

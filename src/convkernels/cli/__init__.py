@@ -1,4 +1,4 @@
-"""The ``convkernels`` command. Each file here is one command: it parses, calls and prints.
+"""The ``convkernels`` command. Each command has a file here, and parses, calls and prints.
 
 They import the library inside their functions, so that ``--help`` stays quick.
 """

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import Device, Json, Plot, Seed, Source, Test, whole_numbers
-from .output import check_picture, say_json, say_table, write_figure
+from .options import Device, Json, Plot, Seed, Test, whole_numbers
+from .output import check_picture, check_writable, say_json, say_table, write_figure
+from .source import Source
 
 
 def bblur(
@@ -25,6 +26,7 @@ def bblur(
     """Train a 10-layer CNN with a box blur before its fixed last layer. Needs PyTorch."""
     from ..experiments import bblur as experiment
 
+    check_writable(plot, inputs=[source.data])
     check_picture(plot)
     sizes = whole_numbers("--radii", radii)
     training, testing = source.split(source.load(), test, seed)

@@ -5,8 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from ..presets import lap_net
-from .options import Data, Device, Json, Network, Plot, Seed, read_network, whole_numbers
-from .output import check_picture, say_json, say_table, write_figure
+from .method import read_network
+from .options import Data, Device, Json, Network, Plot, Seed, whole_numbers
+from .output import check_picture, check_writable, say_json, say_table, write_figure
 
 
 def convergence(
@@ -28,6 +29,7 @@ def convergence(
     from ..experiments import convergence as experiment
     from ..experiments.poster import poster_protocol
 
+    check_writable(plot, inputs=[data, network])
     check_picture(plot)
     sizes, chosen = whole_numbers("--widths", widths), read_network(network)
     X = load(data).train.images[:images]

@@ -4,8 +4,10 @@ import time
 from typing import TYPE_CHECKING
 
 from .._progress import duration
-from .options import Compute, DryRun, Json, Model, Report, Source, Store, Test
-from .output import check_writable, say, say_cost, say_json, write_text
+from .method import Model
+from .options import Compute, DryRun, Json, Report, Store, Test
+from .output import check_writable, may_start, say, say_json, write_text
+from .source import Source
 
 if TYPE_CHECKING:
     from ..estimators import KernelClassifier
@@ -30,15 +32,13 @@ def evaluate(
     from ..estimators.assessment import on_test_images
     from ..estimators.cost import Job
 
-    check_writable(report, inputs=[source.data, source.labels])
+    check_writable(report, inputs=[source.data, source.labels, options.network])
     dataset = source.load()
     train, held = source.split(dataset, test, options.seed)
     with compute.connected() as runtime:
         model = options.classifier(train.images, store=store, **runtime)
-        if dry_run:
-            say_cost(Job.of(model, train.images, held.images).estimate(), as_json)
+        if not may_start(Job.of(model, train.images, held.images), dry_run, as_json):
             return
-        Job.of(model, train.images, held.images).check()
         start = time.perf_counter()
         result = on_test_images(
             model.fit(train.images, train.labels), held.images, held.known_labels

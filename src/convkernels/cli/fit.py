@@ -10,8 +10,10 @@ import typer
 
 from .._progress import duration
 from .evaluate import accuracy_text, describe, summary
-from .options import Compute, DryRun, Json, Model, Report, Source, Store, first, read_network
-from .output import check_writable, say, say_cost, say_json, tell, write_text
+from .method import Model, read_network
+from .options import Compute, DryRun, Json, Report, Store
+from .output import check_writable, may_start, say, say_json, tell, write_text
+from .source import Source
 
 if TYPE_CHECKING:
     from ..data import Dataset, Split
@@ -34,20 +36,16 @@ def fit(
     from ..estimators.assessment import by_leave_one_out
     from ..estimators.cost import Job
 
-    check_writable(out, report, inputs=[source.data, source.labels])
+    check_writable(out, report, inputs=[source.data, source.labels, options.network])
     dataset = source.load()
-    train = first(dataset.train, source.train, "--train")
-    if len(classes := set(train.known_labels.tolist())) < 2:
-        raise ValueError(f"every image is of the class {classes.pop()}; a classifier needs two")
+    train = source.training(dataset.train)
     start = time.perf_counter()
     with compute.connected() as runtime:
         if read_network(options.network) is None:
             train, options = _with_defaults(source, dataset, options, runtime, dry_run)
         model = options.classifier(train.images, store=store, **runtime)
-        if dry_run:
-            say_cost(Job.of(model, train.images).estimate(), as_json)
+        if not may_start(Job.of(model, train.images), dry_run, as_json):
             return
-        Job.of(model, train.images).check()
         model.fit(train.images, train.labels)
         if names := dataset.class_names:
             model._fitted.class_names = [names.get(c, str(c)) for c in model.classes_.tolist()]
@@ -60,7 +58,9 @@ def fit(
             summary(model, result) | {"train": len(train), "model": str(out), "seconds": seconds}
         )
     else:
-        say(f"Fitted {len(train):,} images of {len(classes)} classes in {duration(seconds)}.")
+        say(
+            f"Fitted {len(train):,} images of {len(model.classes_)} classes in {duration(seconds)}."
+        )
         say(f"Leave-one-out accuracy {accuracy_text(result)}", "bold")
         say(f"Saved. Use it with: convkernels predict {out} PICTURES --out predictions.csv")
     if report is not None:
@@ -74,8 +74,7 @@ def _with_defaults(
 ) -> tuple["Split", Model]:
     """The training images at the chosen size, and the options with nothing left open."""
     from ..data import resize
-    from ..experiments.defaults import affordable_setting, choose_by_trial
-    from ..gram import Runtime
+    from ..experiments.defaults import affordable_setting, choose_by_trial, trial_sample
 
     train = dataset.train[: source.train]
     given = options.depth, options.patches, options.step, options.radius
@@ -86,24 +85,28 @@ def _with_defaults(
                 train = source.load(size=setting.size).train[: source.train]
         else:
             train = replace(train, images=resize(train.images, setting.size))
-    if dry_run:  # the dearest that the trial could choose
-        radius, flip = setting.radii[-1], options.flip is not False
-    else:
-        trial = options.kind, options.flip, options.seed, Runtime(**runtime)
-        radius, flip = choose_by_trial(train, setting, *trial)
     chosen: dict[str, Any] = {
         "depth": setting.depth,
         "patches": setting.patches,
-        "radius": radius,
         "step": setting.step,
-        "gamma": options.gamma or 0,
+        "gamma": options.bias(),
     }
-    flags = " ".join(f"--{name} {value:g}" for name, value in chosen.items())
-    height, width = setting.size
-    size = f"--size {height}" if height == width else f"{height}×{width} images and"
+    options = replace(options, **chosen)
+    flips = (False, True) if options.flip is None else (options.flip,)
+    if dry_run:  # the dearest that the trial could choose
+        radius, flip = setting.radii[-1], flips[-1]
+    else:
+        sample = trial_sample(train, options.seed)
+        models = {
+            radius: replace(options, radius=radius).classifier(sample.images, **runtime)
+            for radius in setting.radii
+        }
+        radius, flip = choose_by_trial(sample, models, flips)
+    flags = " ".join(f"--{name} {value:g}" for name, value in (chosen | {"radius": radius}).items())
+    size = "x".join(map(str, dict.fromkeys(setting.size)))
     lines = [
-        f"{'Costing' if dry_run else 'Using'} {size} {flags} --{'' if flip else 'no-'}flip",
+        f"{'Costing' if dry_run else 'Using'} --size {size} {flags} --{'' if flip else 'no-'}flip",
         "Pass any of these to override it. A larger --size keeps more detail, and takes longer.",
     ]
     tell("\n".join(lines), style=None)
-    return train, replace(options, flip=flip, **chosen)
+    return train, replace(options, radius=radius, flip=flip)

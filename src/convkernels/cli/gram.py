@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from .options import Compute, DryRun, Json, Model, Source, first
-from .output import check_writable, say, say_cost, say_json
+from .method import Model
+from .options import Compute, DryRun, Json
+from .output import check_writable, may_start, say, say_json
+from .source import Source, first
 
 
 def gram(
@@ -22,21 +24,19 @@ def gram(
 ) -> None:
     """Compute the training images' kernel matrix into a store. Running it again resumes.
 
-    With the same options, `evaluate --store` reuses it.
+    With the same options, `evaluate --store` reuses it, if the data has its own test split.
     """
     from ..estimators.cost import Job
     from ..gram.store import fill
 
-    check_writable(npy, inputs=[source.data, source.labels])
+    check_writable(npy, inputs=[source.data, source.labels, options.network])
     images = first(source.load(labelled=False).train, source.train, "--train").images
     with compute.connected() as runtime:
         job = Job.of(options.classifier(images, store=out, **runtime), images)._replace(
             solved=False
         )
-        if dry_run:
-            say_cost(job.estimate(), as_json)
+        if not may_start(job, dry_run, as_json):
             return
-        job.check()
         (matrix,) = fill(out, job.train)
         if npy is not None:
             matrix.export(npy)

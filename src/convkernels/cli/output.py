@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console
 
-    from ..estimators.cost import Cost
+    from ..estimators.cost import Cost, Job
+
+_LONG = 300  # seconds
 
 
 def _console(stderr: bool = False) -> "Console":
@@ -52,7 +54,19 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
     _console().print(table)
 
 
-def say_cost(cost: "Cost", as_json: bool) -> None:
+def may_start(job: "Job", dry_run: bool, as_json: bool) -> bool:
+    """Print the cost of a dry run. Refuse a real job that cannot fit, and warn of a long one."""
+    if dry_run:
+        _say_cost(job.estimate(), as_json)
+        return False
+    job.check()
+    if (least := job.least_seconds) > _LONG:
+        advice = ", and --store lets it resume" if job.store is None else ""
+        tell(f"This will take well over {duration(least)}. --train N shortens it{advice}.")
+    return True
+
+
+def _say_cost(cost: "Cost", as_json: bool) -> None:
     if as_json:
         say_json(cost._asdict() | {"seconds": cost.seconds})
         return
@@ -63,13 +77,17 @@ def say_cost(cost: "Cost", as_json: bool) -> None:
     say(f"Disk     {size_text(cost.disk_bytes) if cost.disk_bytes else 'none'}")
 
 
-def check_writable(*paths: Path | None, inputs: Sequence[str | Path | None] = ()) -> None:
+def check_writable(*paths: Path | None, inputs: Sequence[str | Path | None]) -> None:
     """Fail now, and not when the work is done."""
+    taken = [Path(each).resolve() for each in inputs if each]
     for path in filter(None, paths):
         if path.is_dir():
             raise ValueError(f"{path} is a folder; name a file")
-        if path.resolve() in [Path(each).resolve() for each in inputs if each]:
-            raise ValueError(f"writing {path} would overwrite an input; name another file")
+        if path.resolve() in taken:
+            raise ValueError(
+                f"{path} would overwrite an input or another output; name another file"
+            )
+        taken.append(path.resolve())
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -77,7 +95,6 @@ def check_writable(*paths: Path | None, inputs: Sequence[str | Path | None] = ()
 
 
 def check_picture(path: Path | None) -> None:
-    check_writable(path)
     if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
         raise ValueError(f"{path} must end in .png, .pdf, .svg or .jpg")
 

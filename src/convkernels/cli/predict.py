@@ -26,6 +26,7 @@ def predict(
     """Label images with a saved model, as a CSV of file, label and probability."""
     from ..data import load
     from ..estimators import KernelClassifier
+    from ..estimators.assessment import same_labels
     from ..report import render_csv
 
     check_writable(out, inputs=[model_file, data])
@@ -62,8 +63,8 @@ def predict(
         print(render_csv(columns), end="")
     else:
         write_text(out, render_csv(columns))
-    if chosen.labels is not None and set(chosen.labels.astype(str)) <= set(
-        model.classes_.astype(str)
+    if (
+        chosen.labels is not None
+        and (agree := same_labels(chosen.labels, model.classes_[best])).any()
     ):
-        agree = chosen.labels.astype(str) == model.classes_[best].astype(str)
         tell(f"{agree.mean():.1%} of the {len(chosen):,} predictions match the data's own labels.")

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from .._progress import duration
-from .options import Compute, DryRun, Json, Test, Train, first, option
-from .output import say, say_cost, say_json, say_table, tell
+from .options import Compute, DryRun, Json, Test, Train, option
+from .output import may_start, say, say_json, say_table, tell
+from .source import first
 
 
 def reproduce(
@@ -57,20 +58,18 @@ def reproduce(
     store = store or Path(f"{name.removesuffix('-validation')}{size}.zarr")
 
     with compute.connected() as runtime:
-        if dry_run:
-            say_cost(result.job(training, testing, store, **runtime).estimate(), as_json)
+        if not may_start(result.job(training, testing, store, **runtime), dry_run, as_json):
             return
-        result.job(training, testing, store, **runtime).check()
         tell(f"The kernel is kept in {store}; running this again resumes.")
         start = time.perf_counter()
         figures = result.run(training, testing, store, **runtime)
         seconds = time.perf_counter() - start
     if as_json:
         sizes = {"train": len(training), "test": len(testing), "seconds": seconds}
-        percentages = [figure._asdict() for figure in figures]
-        say_json({"name": name, "comparable": comparable, "percentages": percentages} | sizes)
+        results = {"accuracy": figures[0].accuracy, "results": [f._asdict() for f in figures]}
+        say_json({"name": name, "comparable": comparable} | results | sizes)
         return
-    rows = [(what, f"{ours:.2f}%", f"{published:.2f}%") for what, ours, published in figures]
+    rows = [(what, f"{ours:.2f}%", f"{published:.2f}%") for what, ours, published, _ in figures]
     say_table(("Result", "Ours", "Published"), rows)
     say(f"\n{len(training):,} training and {len(testing):,} test images, {duration(seconds)}")
     if not comparable:

@@ -1,5 +1,7 @@
 """``convkernels search``"""
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +10,10 @@ import typer
 from ..layers import Conv, Layer, Residual, as_sequential
 from ..network_file import to_json
 from ..presets import lap_net
-from .options import Compute, Json, Network, Seed, Source, first, option, read_network
+from .method import read_network
+from .options import Compute, Json, Network, Seed, option
 from .output import say, say_json, say_table, write_text
+from .source import Source, first
 
 
 def search(
@@ -34,8 +38,11 @@ def search(
     from ..experiments import search as experiment
     from ..experiments.poster import training_and_validation
 
-    train, held = training_and_validation(source.load().train)
-    train, held = first(train, source.train, "--train"), first(held, validation, "--validation")
+    untested, _ = replace(source, train=None).split(
+        source.load(), None, seed=0
+    )  # as `evaluate` will
+    train, held = training_and_validation(untested)
+    train, held = source.training(train), first(held, validation, "--validation")
     shape = train.images.shape[1:]
     networks: list[Layer] = [experiment.draw_network(seed, k, shape, skips) for k in range(trials)]
     if network is not None:
@@ -63,10 +70,10 @@ def search(
     ]
     title = f"Trained on {len(train):,} images and validated on {len(held):,}"
     say_table(("Rank", "Accuracy", "Network"), rows, title)
-    say(
-        "\nTest the winner with:\n"
-        f"  convkernels evaluate {source.data} --network {winner} --protocol poster"
-    )
+    words = ["convkernels", "evaluate", source.data, "--network", winner, "--protocol", "poster"]
+    for name, value in vars(source).items():
+        words += [f"--{name.replace('_', '-')}", value] if name != "data" and value else []
+    say(f"\nTest the winner with:\n  {shlex.join(map(str, words))}")
 
 
 def _outline(network: Layer) -> str:

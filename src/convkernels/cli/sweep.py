@@ -6,29 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import (
-    Compute,
-    DryRun,
-    Json,
-    Method,
-    Plot,
-    Source,
-    Store,
-    Test,
-    option,
-    read_network,
-    whole_numbers,
-)
+from .method import Method, read_network
+from .options import Compute, DryRun, Json, Plot, Store, Test, option, whole_numbers
 from .output import (
     check_picture,
     check_writable,
+    may_start,
     say,
-    say_cost,
     say_json,
     say_table,
     write_figure,
     write_text,
 )
+from .source import Source
 
 if TYPE_CHECKING:
     from ..experiments.sweep import SweepResult
@@ -60,15 +50,17 @@ def sweep(
     """Accuracy for every depth, radius and kind, with and without flips, from one pass.
 
     These are Tables 1 to 6 of Li et al. With `--network`, its own readout is replaced by local
-    average pooling, and a depth counts its activations.
+    average pooling, and a depth counts its activations. The protocol is always the standard one.
     """
     from ..estimators.cost import Job
     from ..experiments.sweep import Grid, Sweep
     from ..features import Preprocessing
     from ..gram import Runtime
 
-    check_writable(out)
+    check_writable(out, plot, inputs=[source.data, source.labels, method.network])
     check_picture(plot)
+    if (network := read_network(method.network)) is not None and method.gamma is not None:
+        raise ValueError("--gamma does not apply with --network")
     grid = Grid(
         None if depths is None else whole_numbers("--depths", depths),
         None if radii is None else whole_numbers("--radii", radii),
@@ -76,17 +68,14 @@ def sweep(
         (False, True) if flip else (False,),
         method.step or 1,
         method.bias(),
-        read_network(method.network),
+        network,
     )
     train, held = source.split(source.load(), test, method.seed)
     steps = Preprocessing.fit(train.images, standardize=True, **method.steps())
     with compute.connected() as runtime:
         work = Sweep(grid, steps, (train.images, held.images), method.dtype, Runtime(**runtime))
-        job = Job(work.train, work.test, store)
-        if dry_run:
-            say_cost(job.estimate(), as_json)
+        if not may_start(Job(work.train, work.test, store), dry_run, as_json):
             return
-        job.check()
         result = work.run(train.labels, held.labels, method.ridge(), store)
     if as_json:
         say_json(result.to_dict() | {"accuracy": result.best.accuracy})

@@ -12,6 +12,20 @@ from .classifier import KernelClassifier
 from .fitting import rows_to_leave_out
 
 
+def same_labels(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Elementwise. A folder named "7" is the class 7 of a CSV or an array."""
+    numeric = a.dtype.kind in "biuf" and b.dtype.kind in "biuf"
+    return a == b if numeric else a.astype(str) == b.astype(str)
+
+
+def check_shared_labels(classes: np.ndarray, labels: np.ndarray) -> None:
+    if not same_labels(classes[:, None], np.unique(labels)).any():
+        raise ValueError(
+            f"no test label, such as {labels.tolist()[0]!r}, is a training class, such as "
+            f"{classes.tolist()[0]!r}; name the classes alike in both"
+        )
+
+
 class Mistake(NamedTuple):
     image: int  # among the assessed images
     drivers: np.ndarray  # training images, by their share of the wrong class's score
@@ -31,7 +45,7 @@ class Assessment:
 
     @property
     def correct(self) -> np.ndarray:
-        return self.labels.astype(str) == self.predicted.astype(str)
+        return same_labels(self.labels, self.predicted)
 
     @property
     def accuracy(self) -> float:
@@ -69,6 +83,7 @@ def on_test_images(model: KernelClassifier, images: np.ndarray, labels: np.ndarr
         cross = model._cross(model._test_inputs(images[chosen])).to_array()[0]
         return model._solved().solve(cross.T).T
 
+    check_shared_labels(model.classes_, labels)
     scores = model._mean(images, model.store)
     return Assessment(np.arange(len(images)), labels, *_decide(model, scores), influence)
 

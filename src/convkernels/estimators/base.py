@@ -74,7 +74,7 @@ class KernelEstimator(BaseEstimator):
         flip: bool = False,
         normalize: bool = True,
         standardize: bool = True,
-        alpha: float | str = 5e-5,
+        alpha: float | str = fitting.DEFAULT_ALPHA,
         *,
         size: int | tuple[int, int] | None = None,
         rescale: float = 1.0,
@@ -180,6 +180,8 @@ class KernelEstimator(BaseEstimator):
                     f"X has flat rows, and the model was fitted on images of shape "
                     f"{self.image_shape_}; reshape X, or set image_shape"
                 )
+            if self.size is not None and self.image_shape is None:
+                raise ValueError("X has flat rows, which cannot be resized without image_shape")
             images = unflatten(rows, self.image_shape, self.channel_axis)
         else:
             images = as_images(X, self.channel_axis)

@@ -18,7 +18,7 @@ from .base import KernelEstimator
 
 _CALIBRATION = 1.0  # seconds that a sample must last to be believed
 _SOLVER_EFFICIENCY = 0.75  # against a matrix product, as benchmarks/solver.py measures it
-_BEST_RATE = 4e9  # cells a second on one core; above what any has done, so refusals are safe
+_BEST_RATE = 5e9  # cells a second on one core: twice what was measured, so refusals are safe
 _LONGEST_UNSAVED = 86_400  # seconds
 
 
@@ -68,7 +68,7 @@ class Job(NamedTuple):
         if self.solved:
             memory, disk, _ = fitting.footprint(self.train, self.store)
         else:
-            memory, disk = fitting.tile_memory(self.train), fitting.stored_bytes(self.train)
+            memory, disk = self.train.tile_memory, fitting.stored_bytes(self.train)
         if self.test and self.store is not None:
             disk += fitting.stored_bytes(self.test)
         return memory, disk
@@ -84,16 +84,19 @@ class Job(NamedTuple):
             entries, entries * seconds_per_entry(self.train), solve_seconds, *self.footprint()
         )
 
+    @property
+    def least_seconds(self) -> float:
+        """A bound from the plan alone. It is 0 for a GPU or a cluster, whose speed is unknown."""
+        evaluator, runtime = self.train.evaluator, self.train.runtime
+        if runtime.client is not None or evaluator.engine.name != "cpu":
+            return 0.0
+        cells = self.entries * evaluator.plan.work * evaluator.flip_terms
+        return cells / (_BEST_RATE * thread_count(runtime.n_jobs))
+
     def check(self) -> None:
         """Refuse a job that cannot fit on the disk, or would lose days of work to one crash."""
         fitting.check_disk(self.footprint()[1], self.store)
-        evaluator = self.train.evaluator
-        if self.store is not None or self.train.runtime.client or evaluator.engine.name != "cpu":
-            return
-        cells = self.entries * evaluator.plan.work * evaluator.flip_terms
-        if (
-            least := cells / (_BEST_RATE * thread_count(self.train.runtime.n_jobs))
-        ) > _LONGEST_UNSAVED:
+        if self.store is None and (least := self.least_seconds) > _LONGEST_UNSAVED:
             raise ValueError(
                 f"this job would take more than {duration(least)} here, with nothing saved on the "
                 "way. It would fit with a --step, a smaller --radius, a smaller --size or fewer "

@@ -16,6 +16,8 @@ from .._machine import available_memory, size_text
 from ..gram import Gram
 from ..solve import Matrix, Posterior, disk_needed, memory_needed, solve
 
+DEFAULT_ALPHA = 5e-5  # the ridge of Li et al.
+
 _MOST_LEFT_OUT = 5000  # more would cost as much as the fit, and tell little more
 _USABLE = 0.85  # of the available memory
 
@@ -34,16 +36,9 @@ def footprint(gram: Gram, store: StrPath | None, memory: int | None = None) -> F
     budget = int(_USABLE * available_memory()) if memory is None else whole("memory", memory, 1)
     matrices, factor = outputs * n * n * np.dtype(gram.spec.dtype).itemsize, memory_needed(n)
     if store is None and matrices + factor <= budget:
-        return Footprint(matrices + max(factor, tile_memory(gram)), 0, True)
+        return Footprint(matrices + max(factor, gram.tile_memory), 0, True)
     disk = stored_bytes(gram) + (disk_needed(n) if factor > budget else 0)
-    return Footprint(max(min(factor, budget), tile_memory(gram)), disk, False)
-
-
-def tile_memory(gram: Gram) -> int:
-    """The bytes in use while one tile is computed."""
-    height, width = (min(gram.side, count) for count in gram.shape[1:])
-    values = 5 * 8 * gram.shape[0] * height * width  # float64, and a few temporaries
-    return gram.evaluator.engine.working_memory + (height + width) * gram.prepared_bytes + values
+    return Footprint(max(min(factor, budget), gram.tile_memory), disk, False)
 
 
 def stored_bytes(gram: Gram) -> int:

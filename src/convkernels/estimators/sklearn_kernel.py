@@ -71,5 +71,10 @@ class ConvKernel(Kernel):
 
     def _images(self, X: Any) -> np.ndarray:
         array = as_array(X, "X")
+        if not is_flat(array) and array.shape[1:] not in (
+            (*self.image_shape,),
+            (*self.image_shape, 1),
+        ):
+            raise ValueError(f"X's images have shape {array.shape[1:]}, not {self.image_shape}")
         rows = np.atleast_2d(array) if is_flat(array) else array.reshape(len(array), -1)
         return unflatten(rows, self.image_shape, self.channel_axis)

@@ -1,15 +1,18 @@
 """What `convkernels fit` does when it is not told. docs/own-images.md has the measurements."""
 
 import math
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data import Split
-from ..estimators import fitting
+from ..estimators import KernelClassifier, fitting
 from ..estimators.classifier import one_hot
-from ..features import PatchFeatures, Preprocessing
-from ..gram import Gram, KernelSpec, Runtime
+from ..estimators.cost import Job
+from ..features import PatchFeatures
+from ..gram import Gram
 from ..plan import make_plan
 from ..presets import lap_net
 
@@ -46,9 +49,9 @@ def affordable_setting(
     usual = _PATCHES if min(size) >= _LEAST_SIDE_FOR_PATCHES else 0
     setting = Setting(size, depth or _DEPTH, usual if patches is None else patches, 1, (0,))
     unit = max(round(max(size) / 8), 1)
-    steps = [step] if step else [s for s in range(1, unit + 1) if unit % s == 0]
+    steps = [step] if step else [s for s in range(1, unit + 1) if (radius or unit) % s == 0]
     for candidate in steps:
-        radii = (unit, 3 * unit) if radius is None else (radius,)
+        radii = tuple(k * max(unit, candidate) for k in (1, 3)) if radius is None else (radius,)
         setting = setting._replace(step=candidate, radii=radii)
         if count**2 * _work(setting, image_shape[2]) <= _WORK:  # a triangle, twice for the flips
             return setting
@@ -78,27 +81,28 @@ def _work(setting: Setting, channels: int) -> float:
     return make_plan((network,), (height, width, channels)).work
 
 
-def choose_by_trial(
-    split: Split, setting: Setting, kind: str, flip: bool | None, seed: int, runtime: Runtime
-) -> tuple[int, bool]:
-    """The radius and flip with the least leave-one-out squared error on a sample, in one pass.
+def trial_sample(split: Split, seed: int) -> Split:
+    return split[np.random.default_rng(seed).permutation(len(split))[:_TRIAL_IMAGES]]
 
-    Squared error is steadier than accuracy on so few images. Flips help with most photographs and
-    harm with writing, so only the data can settle them.
+
+def choose_by_trial(
+    sample: Split, models: dict[int, KernelClassifier], flips: tuple[bool, ...]
+) -> tuple[int, bool]:
+    """The radius and flip with the least leave-one-out squared error, from one pass.
+
+    ``models`` differ only in their radius. Squared error is steadier than accuracy on few images.
+    Flips help with most photographs and harm with writing, so only the data can settle them.
     """
-    flips = (False, True) if flip is None else (flip,)
-    choices = [(radius, each) for radius in setting.radii for each in flips]
+    choices = list(product(models, flips))
     if len(choices) == 1:
         return choices[0]
-    sample = split[np.random.default_rng(seed).permutation(len(split))[:_TRIAL_IMAGES]]
-    features = PatchFeatures(setting.patches, seed=seed) if setting.patches else None
-    steps = Preprocessing.fit(sample.images, standardize=True, features=features)
-    networks = tuple(lap_net(setting.depth, radius, setting.step) for radius in setting.radii)
-    spec = KernelSpec(networks, (kind,), flips, normalize=True, features=steps.features)
-    gram = Gram(spec, steps.apply(sample.images, spec.dtype), None, runtime)
+    model = models[choices[0][0]]
+    alone = Job.of(model, sample.images).train
+    networks = tuple(each.get_params()["network"] for each in models.values())
+    gram = Gram(replace(alone.spec, networks=networks, flips=flips), alone.x, None, alone.runtime)
     targets = one_hot(sample.labels)[1]
     errors = [
         np.square(posterior.leave_one_out() - targets).sum()
-        for posterior in fitting.posteriors(gram, targets, 5e-5)
+        for posterior in fitting.posteriors(gram, targets, model.alpha)
     ]
     return choices[int(np.argmin(errors))]

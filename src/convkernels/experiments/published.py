@@ -12,6 +12,7 @@ from ..data import Dataset, Split
 from ..estimators import KernelClassifier
 from ..estimators.assessment import on_test_images
 from ..estimators.cost import Job
+from ..estimators.fitting import DEFAULT_ALPHA
 from ..features import PatchFeatures, Preprocessing
 from ..gram import Runtime
 from ..layers import Layer
@@ -33,11 +34,10 @@ class Shape(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """In %."""
-
     what: str
-    ours: float
+    ours: float  # %
     published: float
+    accuracy: float  # ours, as a fraction
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class PosterResult:
     def run(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> list[Figure]:
         model = self._model(train, store, runtime).fit(train.images, train.labels)
         error = 1 - on_test_images(model, test.images, test.known_labels).accuracy
-        return [Figure(f"{self.title}, {self.split} error", 100 * error, self.error)]
+        return [Figure(f"{self.title}, {self.split} error", 100 * error, self.error, 1 - error)]
 
     def _model(self, train: Split, store: StrPath, runtime: dict[str, Any]) -> KernelClassifier:
         settings = poster_protocol(train.images) | runtime
@@ -119,12 +119,15 @@ class TableResult:
         return Job(sweep.train, sweep.test, store)
 
     def run(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> list[Figure]:
-        result = self._sweep(train, test, runtime).run(train.labels, test.labels, 5e-5, store)
+        result = self._sweep(train, test, runtime).run(
+            train.labels, test.labels, DEFAULT_ALPHA, store
+        )
         return [
             Figure(
                 cell.setting,
                 100 * cell.accuracy,
                 _tables()[self.table][cell.kind, cell.depth, cell.radius, cell.flip],
+                cell.accuracy,
             )
             for cell in result.cells
         ]

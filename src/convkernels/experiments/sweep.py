@@ -12,6 +12,7 @@ from .._files import StrPath
 from .._images import as_images
 from .._progress import showing
 from ..estimators import fitting
+from ..estimators.assessment import check_shared_labels, same_labels
 from ..estimators.classifier import one_hot
 from ..features import ZCA, PatchFeatures, Preprocessing
 from ..gram import Gram, KernelSpec, Runtime
@@ -23,7 +24,6 @@ from ..layers import (
     LocalAvgPool,
     Residual,
     Sequential,
-    as_sequential,
 )
 from ..presets import lap_net
 
@@ -109,7 +109,7 @@ class Grid:
         radii = range(0, max(image_shape[:2]) + 4, 4) if self.radii is None else self.radii
         if self.network is None:
             channels = image_shape[2] if self.gamma else None
-            depths = PAPER_DEPTHS if self.depths is None else self.depths
+            depths = PAPER_DEPTHS if self.depths is None else _several(self.depths)
             bodies = {d: lap_net(d, gamma=self.gamma, channels=channels)[:-2] for d in depths}
         else:
             bodies = _prefixes(self.network, self.depths)
@@ -117,7 +117,7 @@ class Grid:
             (depth, whole("radius", radius, 0)): Sequential(
                 *body, LocalAvgPool(radius, self.step), Dense()
             )
-            for (depth, body), radius in product(bodies.items(), radii)
+            for (depth, body), radius in product(bodies.items(), _several(radii))
         }
 
 
@@ -134,8 +134,7 @@ class Sweep:
     ) -> None:
         shape = images[0].shape[1:]
         networks = grid.networks(steps.features.output_shape(shape) if steps.features else shape)
-        kinds = (grid.kinds,) if isinstance(grid.kinds, str) else tuple(dict.fromkeys(grid.kinds))
-        flips = tuple(dict.fromkeys(grid.flips))
+        kinds, flips = _several(grid.kinds), _several(grid.flips)
         self.settings = list(product(networks, kinds, flips))
         if not self.settings:
             raise ValueError("a sweep needs at least one depth, radius, kind and flip")
@@ -152,6 +151,8 @@ class Sweep:
         for name, labels, gram in (("y", targets, self.train), ("y_test", y_test, self.test)):
             if len(labels) != len(gram.x):
                 raise ValueError(f"{name} has {len(labels)} labels for {len(gram.x)} images")
+        y_test = np.ravel(y_test)
+        check_shared_labels(classes, y_test)
         rows = fitting.rows_to_leave_out(len(targets))
         weights, validation = [], []
         for posterior in fitting.posteriors(self.train, targets, alpha, store):
@@ -160,11 +161,10 @@ class Sweep:
             weights.append(posterior.weights)
             del posterior  # so that two factors are never held at once
         scores = fitting.predictions(self.test, weights, store)
-        accuracies = np.mean(classes[scores.argmax(axis=2)] == np.ravel(y_test), axis=1).tolist()
+        accuracies = same_labels(classes[scores.argmax(axis=2)], y_test).mean(axis=1).tolist()
         results = zip(self.settings, accuracies, validation, strict=True)
-        return SweepResult(
-            tuple(Cell(*at, kind, flip, *rest) for (at, kind, flip), *rest in results)
-        )
+        cells = (Cell(d, c, kind, flip, test, held) for ((d, c), kind, flip), test, held in results)
+        return SweepResult(tuple(cells))
 
 
 def sweep(
@@ -183,7 +183,7 @@ def sweep(
     standardize: bool = True,
     whitening: ZCA | None = None,
     features: PatchFeatures | None = None,
-    alpha: float | str = 5e-5,
+    alpha: float | str = fitting.DEFAULT_ALPHA,
     channel_axis: int | str = "auto",
     dtype: str = "float32",
     backend: str = "auto",
@@ -220,15 +220,29 @@ def sweep(
 
 
 def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequential]:
-    layers = as_sequential(network).layers
-    body = list(takewhile(lambda layer: not isinstance(layer, Dense | GlobalAvgPool), layers))
+    body = list(takewhile(lambda x: not isinstance(x, Dense | GlobalAvgPool), _unnested(network)))
     while body and isinstance(body[-1], LocalAvgPool):
         body.pop()
     counts = list(accumulate(map(_activations, body), initial=0))
-    depths = counts[-1:] if depths is None else list(depths)
+    depths = counts[-1:] if depths is None else _several(depths)
     for depth in set(depths) - set(counts):
         raise ValueError(f"this network can be cut at depths {sorted(set(counts))}, not at {depth}")
-    return {depth: Sequential(*body[: counts.index(depth)]) for depth in depths}
+    ends = {depth: len(body) if depth == counts[-1] else counts.index(depth) for depth in depths}
+    return {depth: Sequential(*body[:end]) for depth, end in ends.items()}
+
+
+def _unnested(layer: Layer) -> list[Layer]:
+    return (
+        [x for child in layer for x in _unnested(child)]
+        if isinstance(layer, Sequential)
+        else [layer]
+    )
+
+
+def _several(values: Any) -> tuple[Any, ...]:
+    """One value or many, without repeats."""
+    single = isinstance(values, str) or not isinstance(values, Iterable)
+    return (values,) if single else tuple(dict.fromkeys(values))
 
 
 def _activations(layer: Layer) -> int:

@@ -57,6 +57,10 @@ class Preprocessing:
                 chunk = self.whitening.transform(chunk, channel_axis=-1)
             with np.errstate(over="ignore"):  # the kernel reports pixels that are out of range
                 result[start : start + _CHUNK] = chunk
+            if (
+                chunk.any(axis=(1, 2, 3)) > result[start : start + _CHUNK].any(axis=(1, 2, 3))
+            ).any():
+                raise ValueError(f"some images' pixels are too small for {dtype}; rescale them")
         return result
 
 

@@ -58,9 +58,7 @@ class Evaluator:
         else:
             self.dtype = spec.dtype if self.plan.fits_float32 else "float64"
             ntk = "ntk" in spec.kinds
-            self.engine = open_engine(
-                runtime.backend, self.plan, ntk, self.dtype, threads, chunked
-            )
+            self.engine = open_engine(runtime.backend, self.plan, ntk, self.dtype, threads, chunked)
         # K(x, Fz) = K(Fx, z) and K(Fx, Fz) = K(x, z) only if the network is equivariant.
         self.flip_terms = 1 if not any(spec.flips) else 2 if self.plan.flip_equivariant else 4
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._machine import available_memory, size_text
 from .._progress import Advance, track
 from . import cluster
 from .evaluator import Evaluator, Operand
@@ -16,6 +17,7 @@ Tile = tuple[int, int]  # its row and column in the grid
 
 _TILE_WORK = 1e10, 2e12  # cells: seconds of a small CPU or of a GPU, all that a crash can lose
 _TILE_BYTES = 100e6  # for a block of prepared images, and for a tile's float64 values
+_LEAST_BATCH = 64  # a back end may pad a block to this many images
 _MOST_BLOCKS = 256  # along a side, so that a store has a manageable number of files
 
 
@@ -53,6 +55,11 @@ class Gram:
         if z is not None:
             self.evaluator.check_pixels(z, "Z")
         self.side = side or self._default_side()
+        if runtime.client is None and self.tile_memory > (room := available_memory()):
+            raise ValueError(
+                f"this network needs {size_text(self.tile_memory)} of memory on images this large, "
+                f"and {size_text(room)} is available; resize them, or use fewer layers"
+            )
         # What normalising divides by, kept as it is found. NaN is not yet known.
         self.z_diagonal = np.full(self.shape[::2], np.nan) if z_diagonal is None else z_diagonal
         self._x_diagonal = self.z_diagonal if self.symmetric else np.full(self.shape[:2], np.nan)
@@ -64,6 +71,14 @@ class Gram:
         copies = min(self.evaluator.flip_terms, 2)
         values = self.evaluator.values_per_image + 2 * self.evaluator.plan.summary_size
         return copies * values * np.dtype(self.evaluator.dtype).itemsize
+
+    @property
+    def tile_memory(self) -> int:
+        """The bytes in use while one tile is computed."""
+        height, width = (min(self.side, count) for count in self.shape[1:])
+        values = 5 * 8 * self.shape[0] * height * width  # float64, and a few temporaries
+        images = max(height, _LEAST_BATCH) + max(width, _LEAST_BATCH)
+        return self.evaluator.engine.working_memory + images * self.prepared_bytes + values
 
     def _default_side(self) -> int:
         """A power of two that does not depend on the number of threads or workers."""

@@ -70,7 +70,7 @@ def test_batches_fit_the_free_memory(gpu):
 
 
 def test_products_come_in_blocks(gpu, monkeypatch):
-    features = PatchFeatures(2, size=3).fit(IMAGES, channel_axis=-1)
+    features = PatchFeatures(40, size=3).fit(IMAGES, channel_axis=-1)
     expected = kernel(backend="reference", features=features)
     monkeypatch.setattr("convkernels.backends.cuda.CudaEngine._product_pairs", lambda *_: 4)
     assert relative_error(kernel(features=features), expected) < 5e-4
@@ -114,7 +114,7 @@ def test_the_emulator_notices_a_barrier_that_some_threads_miss(gpu):
 def run_sanitized():
     """All the paths, and then a planted bug, which must end the process."""
     gpu = sys.modules["cupy"] = EmulatedCuPy(sanitize=True)
-    features = PatchFeatures(2, size=3).fit(IMAGES, channel_axis=-1)
+    features = PatchFeatures(40, size=3).fit(IMAGES, channel_axis=-1)
     np.testing.assert_allclose(kernel(), kernel(backend="reference"), rtol=1e-4)
     kernel(features=features, normalize=True)
     gpu.shared_bytes = 4000
