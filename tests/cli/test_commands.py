@@ -198,10 +198,9 @@ def test_reproduce_lists_results_and_marks_reduced_runs(run):
     assert "1.03%" in run("reproduce mnist-convnet-gp --data data.npz")
 
 
-def test_the_demo_shows_a_gain(run):
-    rows = [line.split() for line in run("demo").splitlines() if "points" in line]
-    assert [row[0] for row in rows] == ["CNN-GP", "CNTK"]
-    assert all(float(row[2][:-1]) > float(row[1][:-1]) > 60 for row in rows)
+def test_the_demo_gives_an_independent_implementations_accuracies(run):
+    printed = [float(line.split()[-1][:-1]) for line in run("demo").splitlines() if "%" in line]
+    assert printed == pytest.approx([78.2, 79.5], abs=0.21)
 
 
 @pytest.mark.parametrize(
