@@ -16,10 +16,8 @@ def demo() -> None:
     fashion = data.sample()
     train, test = fashion.train[:_TRAIN], fashion.test
     assert test is not None
-    say(
-        f"Classifying {len(test):,} Fashion-MNIST pictures from {_TRAIN} examples, with no training,"
-    )
-    say(f"by the exact kernel of an infinitely wide network of {_DEPTH} convolutions.\n")
+    say(f"Classifying {len(test):,} Fashion-MNIST pictures from {_TRAIN} examples, by the")
+    say(f"exact kernel of an infinitely wide {_DEPTH}-layer network, with no training.\n")
     start = time.perf_counter()
     plain, pooled = sweep(
         train.images,
