@@ -228,6 +228,13 @@ def as_sequential(layers: Layer | Sequence[Layer]) -> Sequential:
     return Sequential(*layers) if isinstance(layers, list | tuple) else Sequential(layers)  # type: ignore[arg-type]
 
 
+def unnested(layer: Layer) -> list[Layer]:
+    """The layers in order, with every `Sequential` outside a residual opened up."""
+    if isinstance(layer, Sequential):
+        return [leaf for child in layer for leaf in unnested(child)]
+    return [layer]
+
+
 def _extent(layer: Layer | None) -> tuple[int, int]:
     """The number of layers inside ``layer``, and how deeply they nest."""
     if isinstance(layer, Sequential):

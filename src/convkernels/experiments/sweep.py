@@ -24,6 +24,7 @@ from ..layers import (
     LocalAvgPool,
     Residual,
     Sequential,
+    unnested,
 )
 from ..presets import lap_net
 
@@ -220,7 +221,7 @@ def sweep(
 
 
 def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequential]:
-    body = list(takewhile(lambda x: not isinstance(x, Dense | GlobalAvgPool), _unnested(network)))
+    body = list(takewhile(lambda x: not isinstance(x, Dense | GlobalAvgPool), unnested(network)))
     while body and isinstance(body[-1], LocalAvgPool):
         body.pop()
     counts = list(accumulate(map(_activations, body), initial=0))
@@ -229,14 +230,6 @@ def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequent
         raise ValueError(f"this network can be cut at depths {sorted(set(counts))}, not at {depth}")
     ends = {depth: len(body) if depth == counts[-1] else counts.index(depth) for depth in depths}
     return {depth: Sequential(*body[:end]) for depth, end in ends.items()}
-
-
-def _unnested(layer: Layer) -> list[Layer]:
-    return (
-        [x for child in layer for x in _unnested(child)]
-        if isinstance(layer, Sequential)
-        else [layer]
-    )
 
 
 def _several(values: Any) -> tuple[Any, ...]:

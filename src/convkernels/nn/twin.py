@@ -62,7 +62,7 @@ def finite(
         generator = torch.Generator().manual_seed(whole("seed", seed, 0, 2**32 - 1))
 
     builder = _Builder(generator, widen)
-    layers = _flatten(network)
+    layers = L.unnested(network)
     last = None  # unless the network ends in a layer with weights, a mixer gives the outputs
     if layers and isinstance(layers[-1], L.Conv | L.Dense):
         last, layers = layers[-1], layers[:-1]
@@ -180,12 +180,6 @@ def _activation(layer: L.Activation) -> nn.Module:
         f"{layer!r} has no finite twin, because it is defined by its kernel and not by a function "
         "of each pixel; use ReLU(), LeakyReLU(slope), Erf() or GELU()"
     )
-
-
-def _flatten(layer: L.Layer) -> list[L.Layer]:
-    if isinstance(layer, L.Sequential):
-        return [leaf for child in layer for leaf in _flatten(child)]
-    return [layer]
 
 
 def _slide(layer: L.Layer, size: Sequence[int], window: int, stride: int) -> tuple[int, int]:
