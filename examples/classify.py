@@ -12,7 +12,7 @@ model = ck.KernelClassifier(ck.presets.lap_net(depth=3, radius=1))
 model.fit(train.images, train.labels)
 chances = model.predict_proba(test.images)
 
-figure = Figure(figsize=(12, 1.45), layout="constrained")
+figure = Figure(figsize=(12, 1.5), layout="tight")
 for axes, image, label, row in zip(
     figure.subplots(1, 12), test.images, test.labels, chances, strict=True
 ):

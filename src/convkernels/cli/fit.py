@@ -66,7 +66,8 @@ def fit(
     if report is not None:
         from ..report import render_page
 
-        write_text(report, render_page(source.data, describe(model), result, train, train, names))
+        shown = dataset.train[: len(train)]  # as they were before the last shrinking
+        write_text(report, render_page(source.data, describe(model), result, shown, shown, names))
 
 
 def _with_defaults(

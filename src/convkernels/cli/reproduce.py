@@ -15,7 +15,7 @@ from .source import first
 def reproduce(
     compute: Compute,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the results.")
+        str | None, typer.Argument(metavar="NAME", help="Leave it out to list the results.")
     ] = None,
     every_cell: Annotated[
         bool, typer.Option("--all", help="List each cell of the tables too.")

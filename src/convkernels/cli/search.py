@@ -84,6 +84,6 @@ def _outline(network: Layer) -> str:
     spans = [len(part.body) // 2 for part in layers if isinstance(part, Residual)]
     shape = f"skip {spans[0]}" if spans else f"stride {conv.stride}, {conv.padding}"
     return (
-        f"{depth} × {conv.size}×{conv.size} {type(activation).__name__}, {shape}, "
+        f"{type(activation).__name__}, {depth} layers of {conv.size}×{conv.size}, {shape}, "
         f"σw² {conv.weight_var / conv.size**2:.2f}, σb² {conv.bias_var:.2f}"
     )

@@ -14,7 +14,7 @@ def why_unavailable() -> str | None:
     except Exception as error:  # a broken installation raises more than ImportError
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         cause = "is not installed" if missing else f"failed to load ({str(error).strip()})"
-        return f"CuPy {cause}; run `pip install 'convkernels[cuda]'`"
+        return f"CuPy {cause}; run `pip install 'cupy-cuda12x[ctk]'`"
     try:
         if cupy.cuda.runtime.getDeviceCount():
             return None
