@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convkernels as ck
-from convkernels.backends.cpu import emitter, loops
+from convkernels.backends.cpu import emitter, engine, loops
 from convkernels.backends.cpu.layout import Arrangement, Layout
 from convkernels.backends.cpu.target import Target, optimized
 from convkernels.plan import Recipe
@@ -135,6 +135,25 @@ def test_other_processors_get_vector_code(target, instruction):
     )
     parsed, machine = optimized(module, target)
     assert instruction in machine.emit_assembly(parsed)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_512_bit_layout_with_a_stand_in_for_its_one_special_instruction(dtype, monkeypatch):
+    call = emitter.Emitter.call
+
+    def with_estimate(self, name, kind, *arguments):
+        if "rsqrt14" not in name:
+            return call(self, name, kind, *arguments)
+        root = call(self, "llvm.sqrt.v16f32", kind, arguments[0])
+        return self.builder.fdiv(kind([1 + 2.0**-14] * 16), root)
+
+    monkeypatch.setattr(emitter.Emitter, "call", with_estimate)
+    monkeypatch.setattr(engine, "host", lambda: Target("", "512 bits", "+avx512f"))
+    for name in ("flatten", "circular", "inner_pools"):
+        test_peer_values(name, dtype)
+    test_values_do_not_depend_on_threads_or_neighbours()
+    features = ck.PatchFeatures(40, 2).fit(images := RNG.normal(size=(3, 5, 5, 1)))
+    assert_matches_reference(ck.presets.lap_net(2, 1), images, dtype, "nngp", features=features)
 
 
 def test_one_newton_step_refines_a_14_bit_estimate():
