@@ -26,7 +26,7 @@ def fail(*args, **kwargs):
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert chosen("auto") == "cpu"
-    with pytest.raises(ValueError, match=r"CuPy is not installed.*convkernels\[cuda\]"):
+    with pytest.raises(ValueError, match=r"CuPy is not installed.*cupy-cuda12x"):
         chosen("cuda")
 
 
