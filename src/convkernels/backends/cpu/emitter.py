@@ -36,6 +36,12 @@ class Int:
     def __lt__(self, other: "Int | int") -> ir.Value:
         return self.builder.icmp_signed("<", self.value, _raw(other))
 
+    def __gt__(self, other: "Int | int") -> ir.Value:
+        return self.builder.icmp_signed(">", self.value, _raw(other))
+
+    def is_odd(self) -> ir.Value:
+        return self.builder.trunc(self.value, ir.IntType(1))
+
     def __getitem__(self, index: "Int | int") -> "Int":
         return Int(self.builder, self.builder.load((self + index * WORD).pointer(_I64)))
 

@@ -174,7 +174,7 @@ def run_pass(
             (slab.slot(arrangement, 1, z), slab.slot(arrangement, 1, z + slot_bytes)),
         )
 
-    with m.builder.if_then(m.builder.and_(row_count * -1 < 0, col_count * -1 < 0)):
+    with m.builder.if_then(m.builder.and_(row_count > 0, col_count > 0)):
         first_pixels = [(cols + col_line[Line.FIRST])[word] for word in (Pair.X, Pair.Z)]
         if lead is not None:  # the padding after the sums; that before them is never written
             zeros = [m.constant(0.0)] * slab.layout.planes
@@ -184,7 +184,7 @@ def run_pass(
         with m.loop(0, reach) as c:
             sum_vertically(under, sums[0], c)
         with slab.pairs(0, recipe.taps) as (r, row):
-            odd = r * (1 << 63) < 0
+            odd = r.is_odd()  # the two rows of sums take turns
             current, following = m.choose(odd, sums[1], sums[0]), m.choose(odd, *sums)
             next_row = m.choose(r + 1 < row_count, row + (Pair.SOURCES + recipe.taps) * WORD, row)
             under = rows_under(next_row)
