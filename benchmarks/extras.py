@@ -29,7 +29,6 @@ def best(work):
 
 
 def start():
-    ck.kernel(lap_net(1), images_of("mnist")[:1])  # so that the walker is in Numba's cache
     subprocess.run([sys.executable, "-c", NEW_NETWORK], check=True)
     for line in ("--help", "demo"):
         command = [sys.executable, "-m", "convkernels", line]

@@ -27,7 +27,7 @@ FITS = {
         NODES,
         ANGLE / PI,
         np.sqrt(NODES),
-        (5, 14),
+        (4, 14),  # only the NTK uses it, whose float32 errors near ρ = 1 are far larger
     ),
     "ARCTAN": (
         "arctan(t) / t = P(t²), for t in [−1, 1]",

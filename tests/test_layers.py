@@ -97,7 +97,8 @@ def test_importing_and_help_load_nothing_heavy():
     code = (
         "import sys, convkernels.cli\n"
         "try: convkernels.cli.app(['evaluate', '--help'])\n"
-        "except SystemExit: sys.exit(sorted({'numpy', 'numba', 'sklearn'} & set(sys.modules)) or 0)"
+        "except SystemExit: pass\n"
+        "sys.exit(sorted({'numpy', 'llvmlite', 'sklearn'} & set(sys.modules)) or 0)"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .features import ZCA, PatchFeatures
     from .gram import kernel, kernel_diag
 
-# These need NumPy, Numba or scikit-learn, so they are imported on first use.
+# These need NumPy, LLVM or scikit-learn, so they are imported on first use.
 _LAZY = {
     "ConvKernel": "estimators",
     "KernelClassifier": "estimators",

@@ -10,7 +10,7 @@ __all__ = ["Engine", "FeatureMap", "open_engine"]
 def open_engine(
     backend: str, plan: Plan, ntk: bool, dtype: str, threads: int, features: FeatureMap | None
 ) -> Engine:
-    """The engine for "cpu", "cuda" or "auto". Numba and CuPy are imported only when needed."""
+    """The engine for "cpu", "cuda" or "auto". LLVM and CuPy are imported only when needed."""
     if backend == "cuda":
         if reason := why_unavailable():
             raise ValueError(f"backend='cuda' needs a GPU, but {reason}, or use backend='cpu'")

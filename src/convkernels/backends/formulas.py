@@ -57,29 +57,27 @@ def _tiny(m: Arithmetic) -> float:
     return float(np.finfo(m.dtype).tiny)
 
 
-def _shrink(m: Arithmetic) -> float:
-    return 1 - float(np.finfo(m.dtype).eps)
-
-
 def _deviation(m: Arithmetic, variance: Value) -> Two:
-    """σ and 1/σ. σ is rounded down, so that σ·σ never exceeds the variance.
+    """σ and 1/σ. The latter is rounded up, so that variance / σ² is never below 1.
 
     Two equal neighbourhoods then have ρ = 1 exactly. The NTK has a square-root singularity there,
     which would turn a rounding error of 1e-7 into 1e-4 in every layer.
     """
-    sigma = m.sqrt(m.maximum(variance, 0.0)) * _shrink(m)
-    return sigma, 1.0 / m.maximum(sigma, math.sqrt(_tiny(m)))
+    above_one = 1 + 2 * float(np.finfo(m.dtype).eps)
+    # Infinity, which gets reported, if 1/σ² could be denormal; that would give a silent ρ = 0.
+    sigma = m.sqrt(m.maximum(0.0, variance * 4.0)) * 0.5
+    return sigma, m.sqrt(above_one / m.maximum(variance, _tiny(m)))
 
 
-def _gap(m: Arithmetic, s: Value, x: Two, z: Two) -> Two:
-    """u = σ_x·σ_z − s, and w = 1 − ρ."""
-    u = m.maximum(m.fma(x[0], z[0], -s), 0.0)
-    return u, m.fma(u * x[1], z[1], _tiny(m))
+def _gap(m: Arithmetic, s: Value, x: Two, z: Two) -> Value:
+    """w = 1 − ρ. The product of the summaries need not wait for s, which shortens the chain."""
+    return m.maximum(m.fma(-s, x[1] * z[1], 1.0), _tiny(m))
 
 
 def _relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     """Twice the expectations: s + σ_x·σ_z·(sin θ − θ cos θ)/π and 1 − θ/π, where cos θ = ρ."""
-    u, w = _gap(m, m.abs(s) if recipe.signed else s, x, z)
+    size = m.abs(s) if recipe.signed else s
+    w, u = _gap(m, size, x, z), m.fma(x[0], z[0], -size)
     root = m.quick_sqrt(w)
     rectified = m.maximum(0.0, s) if recipe.signed else s
     value = m.fma(u * root, polynomial(m, RELU_VALUE[m.dtype], w), rectified)
@@ -98,8 +96,8 @@ def _leaky_relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
 
 def _exponential(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     gamma = recipe.parameter
-    decay = m.exp2(_gap(m, s, x, z)[1] * (-gamma / math.log(2)))
-    return x[0] * z[0] * _shrink(m) ** -2 * decay, decay * gamma
+    decay = m.exp2(_gap(m, s, x, z) * (-gamma / math.log(2)))
+    return x[0] * z[0] * decay, decay * gamma
 
 
 def _determinant(m: Arithmetic, s: Value, p: Value, q: Value) -> Value:
@@ -138,14 +136,15 @@ def _gelu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
 class Formula(NamedTuple):
     summarize: Callable[[Arithmetic, Value], Two]
     apply: Callable[[Arithmetic, Recipe, Value, Two, Two], Two]
+    steep: bool = False  # whether the value too, and not only the slope, can be steep at ρ = 1
 
 
 FORMULAS = {
     "relu": Formula(_deviation, _relu),
     "leaky_relu": Formula(_deviation, _leaky_relu),
     "exponential": Formula(_deviation, _exponential),
-    "erf": Formula(_variance_and_root(2.0), _erf),
-    "gelu": Formula(_variance_and_root(1.0), _gelu),
+    "erf": Formula(_variance_and_root(2.0), _erf, steep=True),
+    "gelu": Formula(_variance_and_root(1.0), _gelu, steep=True),
 }
 
 

@@ -9,51 +9,29 @@ import convkernels as ck
 from convkernels.features import PatchFeatures
 from convkernels.gram.spec import KernelSpec, Runtime
 from convkernels.gram.tiles import Gram
+from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
 from tests.peers import CASES, TOLERANCE, relative_error
 from tests.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
-UNUSUAL = {
-    "pooled skip": [ck.Residual([ck.Conv(2, stride=2), ck.ReLU()], ck.AvgPool(2))],
-    "wraps": [ck.Conv(3, 4, "circular"), ck.ReLU(), ck.Conv(5, padding="circular")],
-    "only padding": [ck.Conv(1, stride=9, padding=1, bias_var=0.3), ck.ReLU()],
-    "regrows": [ck.Conv(3), ck.Dense(), ck.Erf(), ck.Conv(2, padding=2), ck.LocalAvgPool(1)],
-    "no layers": [],
-}
-
-
-def draw(*shape):
-    return np.random.default_rng(0).normal(size=shape)
-
-
-def assert_matches_reference(network, images, dtype, kind, **options):
-    options = {"kind": kind, "channel_axis": -1, **options}
-    expected = ck.kernel(network, images, dtype="float64", backend="reference", **options)
-    actual = ck.kernel(network, images, dtype=dtype, backend="cuda", **options)
-    assert relative_error(actual, expected) < TOLERANCE[dtype, kind]
-
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", CASES)
 def test_peer_values(name, dtype):
-    network, images, expected = CASES[name]
-    for kind, values in expected.items():
-        actual = ck.kernel(network, images, kind=kind, dtype=dtype, backend="cuda")
-        assert relative_error(actual, values) < TOLERANCE[dtype, kind]
+    assert_matches_peers("cuda", name, dtype)
 
 
 @settings(max_examples=25)
 @given(problems(), st.sampled_from(list(TOLERANCE)), st.booleans(), st.booleans())
 def test_random_networks_match_the_reference(gpu, problem, precision, flip, backwards):
     gpu.backwards = backwards
-    assert_matches_reference(*problem, *precision, flip=flip)
+    assert_matches_reference("cuda", *problem, *precision, flip=flip)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
 def test_unusual_networks(name):
-    network = ck.Sequential(*UNUSUAL[name], ck.GlobalAvgPool(), ck.Dense())
-    assert_matches_reference(network, draw(3, 6, 6, 2), "float64", "ntk")
+    assert_matches_reference("cuda", UNUSUAL[name], draw(3, 6, 6, 2), "float64", "ntk")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +48,9 @@ def test_an_image_is_perfectly_correlated_with_itself(network):
 def test_black_images_without_bias():
     images = draw(3, 6, 6, 1)
     images[0], images[1, :4] = 0, 0
-    assert_matches_reference(ck.presets.lap_net(2, 1), images, "float32", "ntk", normalize=True)
+    assert_matches_reference(
+        "cuda", ck.presets.lap_net(2, 1), images, "float32", "ntk", normalize=True
+    )
 
 
 def test_slabs_with_more_strips_than_a_block_has_threads(gpu):
@@ -100,7 +80,7 @@ def test_patch_features(dtype):
     features = PatchFeatures(130, size=3).fit(images, channel_axis=-1)
     assert features.chunk_count == 2
     options = {"features": features, "flip": True, "normalize": True}
-    assert_matches_reference(ck.presets.lap_net(2, 1), images, dtype, "nngp", **options)
+    assert_matches_reference("cuda", ck.presets.lap_net(2, 1), images, dtype, "nngp", **options)
 
 
 def test_an_overflow_is_reported():

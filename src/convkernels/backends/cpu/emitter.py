@@ -1,7 +1,7 @@
 """Python operators that write LLVM instructions: integers, loops and SIMD vectors."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,6 @@ from llvmlite import ir
 from ..coefficients import ARCTAN, EXP2
 from ..formulas import polynomial
 from .target import Target
-
-# An activation is one long chain of dependent instructions. Interleaving this many independent
-# ones keeps the arithmetic units busy, and still fits AVX2's sixteen registers.
-CHAINS = 4
 
 WORD = 8  # bytes in each entry of a table
 _I64, _I32 = ir.IntType(64), ir.IntType(32)
@@ -33,17 +29,24 @@ class Int:
     def __mul__(self, other: "Int | int") -> "Int":
         return Int(self.builder, self.builder.mul(self.value, _raw(other)))
 
+    def __and__(self, other: int) -> "Int":
+        return Int(self.builder, self.builder.and_(self.value, _raw(other)))
+
     def __lt__(self, other: "Int | int") -> ir.Value:
         return self.builder.icmp_signed("<", self.value, _raw(other))
 
     def __gt__(self, other: "Int | int") -> ir.Value:
         return self.builder.icmp_signed(">", self.value, _raw(other))
 
-    def is_odd(self) -> ir.Value:
-        return self.builder.trunc(self.value, ir.IntType(1))
-
     def __getitem__(self, index: "Int | int") -> "Int":
         return Int(self.builder, self.builder.load((self + index * WORD).pointer(_I64)))
+
+    def __setitem__(self, index: "Int | int", word: "Int") -> None:
+        self.builder.store(word.value, (self + index * WORD).pointer(_I64))
+
+    def __call__(self, *arguments: "Int") -> None:
+        function = self.pointer(ir.FunctionType(ir.VoidType(), [_I64] * len(arguments)))
+        self.builder.call(function, [argument.value for argument in arguments])
 
     def pointer(self, kind: ir.Type) -> ir.Value:
         return self.builder.inttoptr(self.value, kind.as_pointer())
@@ -54,7 +57,7 @@ def _raw(value: "ir.Value | Int | int") -> ir.Value:
 
 
 class Vector:
-    """`CHAINS` SIMD registers, with one pair of images in each lane."""
+    """A SIMD register for each *chain*, with one pair of images in each lane."""
 
     def __init__(self, emitter: "Emitter", parts: list[ir.Value]) -> None:
         self.emitter, self.parts = emitter, parts
@@ -86,9 +89,11 @@ Operand = Vector | float
 class Emitter:
     """Writes ``void run(int64, ...)``. It is also the `Arithmetic` that the formulas run on."""
 
-    def __init__(self, target: Target, dtype: str, arguments: int) -> None:
+    def __init__(self, target: Target, dtype: str, chains: int, arguments: int) -> None:
         self.dtype = dtype
         self.lanes = target.vector_bytes // np.dtype(dtype).itemsize
+        self.chains = range(chains)  # those that instructions are being written for
+        self._turn = min(chains, target.chains_at_once)
         self.module = ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [_I64] * arguments)
         function = ir.Function(self.module, signature, "run")
@@ -116,6 +121,21 @@ class Emitter:
         builder.cbranch(following < stop, body, after)
         builder.position_at_end(after)
 
+    def only_if(self, condition: ir.Value) -> AbstractContextManager[None]:
+        return self.builder.if_then(condition)
+
+    def in_turns(self) -> Iterator[None]:
+        """Write the body of a ``for`` again and again, each time for chains that fit in registers.
+
+        LLVM will not move one turn's loads before the stores of the last, so it spills nothing, and
+        the processor still overlaps the turns. Only broadcasts may be brought in from outside.
+        """
+        every = self.chains
+        for first in every[:: self._turn]:
+            self.chains = range(first, first + self._turn)
+            yield
+        self.chains = every
+
     def choose(self, condition: ir.Value, yes: Int | int, no: Int | int) -> Int:
         return Int(self.builder, self.builder.select(condition, _raw(yes), _raw(no)))
 
@@ -123,7 +143,7 @@ class Emitter:
         """A vector that starts at zero and outlives a loop: ``v()`` reads it, ``v(new)`` writes."""
         with self.builder.goto_entry_block():
             self.builder.position_at_start(self.builder.block)
-            slots = [self.builder.alloca(self._type(self.dtype)) for _ in range(CHAINS)]
+            slots = [self.builder.alloca(self._type(self.dtype)) for _ in self.chains]
 
         def access(new: Vector | None = None) -> Vector:
             for slot, part in zip(slots, new.parts, strict=True) if new else ():
@@ -151,11 +171,11 @@ class Emitter:
 
         return self._per_chain(address, stride, dtype, splat)
 
-    def store(self, vector: Vector, address: Int, stride: Int | None = None) -> None:
+    def store(self, vector: Vector, address: Int) -> None:
         parts, kind = iter(vector.parts), vector.parts[0].type
         dtype = "float64" if kind.element == ir.DoubleType() else "float32"
         self._per_chain(
-            address, stride, dtype, lambda at: self.builder.store(next(parts), at.pointer(kind), 4)
+            address, None, dtype, lambda at: self.builder.store(next(parts), at.pointer(kind), 4)
         )
 
     def _per_chain(
@@ -164,8 +184,8 @@ class Emitter:
         if stride is None:
             stride = self.lanes * np.dtype(dtype or self.dtype).itemsize
         if stride == 0:
-            return Vector(self, [access(address)] * CHAINS)
-        return Vector(self, [access(address + stride * chain) for chain in range(CHAINS)])
+            return Vector(self, [access(address)] * len(self.chains))
+        return Vector(self, [access(address + stride * chain) for chain in self.chains])
 
     # Arithmetic
 
@@ -173,7 +193,9 @@ class Emitter:
         return ir.VectorType(_FLOATS[dtype], self.lanes)
 
     def constant(self, value: float) -> Vector:
-        return Vector(self, [self._type(self.dtype)([float(value)] * self.lanes)] * CHAINS)
+        return Vector(
+            self, [self._type(self.dtype)([float(value)] * self.lanes)] * len(self.chains)
+        )
 
     def each(self, operation: Callable[..., ir.Value], *operands: Operand) -> Vector:
         vectors = [v if isinstance(v, Vector) else self.constant(v) for v in operands]

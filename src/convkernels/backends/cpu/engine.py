@@ -12,9 +12,8 @@ from ..._progress import Advance
 from ...plan import Plan, Program
 from .. import products
 from ..engine import FeatureMap
-from .emitter import CHAINS
 from .layout import Arrangement, Layout
-from .tables import Scratch, Tables, block_slots
+from .tables import Scratch, Tables, pixel_slots
 from .target import host
 from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
 
@@ -27,7 +26,7 @@ _tables = lru_cache(maxsize=32)(Tables)
 @dataclass
 class Batch:
     images: np.ndarray
-    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to a whole job
+    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to a whole block
 
     def addresses(self, indices: np.ndarray) -> np.ndarray:
         block, lane = np.divmod(indices, self.blocks.shape[2])
@@ -43,7 +42,7 @@ class CpuEngine:
         self, plan: Plan, ntk: bool, dtype: str, threads: int, features: FeatureMap | None = None
     ) -> None:
         self.plan, self.features = plan, features
-        self.layout = Layout(host(), dtype, 1 + ntk)
+        self.layout = Layout(host(), dtype, 1 + ntk, Arrangement.GRID)
         scratch = max(Scratch(p, self.layout).size for p in (plan.kernels, plan.variances))
         room = available_memory() // 2
         if scratch > room:
@@ -55,8 +54,9 @@ class CpuEngine:
         self.working_memory = self.threads * scratch + (3 * _GIVEN_BYTES if features else 0)
 
     def prepare(self, images: np.ndarray) -> Batch:
-        layout, slots = self.layout, block_slots(self.plan, self.features is not None)
-        count = -(-len(images) // layout.job_size) * CHAINS
+        layout = self.layout
+        slots = pixel_slots(self.plan, self.features is not None) + 2 * self.plan.summary_size
+        count = -(-len(images) // layout.lanes)
         blocks = aligned_zeros((count, slots, layout.lanes), layout.dtype)
         if self.features is None:
             for lane in range(min(layout.lanes, len(images))):
@@ -64,46 +64,41 @@ class CpuEngine:
                 blocks[: len(members), : images[0].size, lane] = members.reshape(len(members), -1)
         batch = Batch(images, blocks)
         if self.plan.summary_size:
-            self._paired(
-                self.plan.variances, layout._replace(planes=1), batch, batch, lambda n: None
-            )
+            self._paired(self.plan.variances, 1, batch, batch, lambda pairs: None)
         return batch
 
     def paired(self, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
-        results = self._paired(self.plan.kernels, self.layout, x, z, advance)
-        return self._arranged(results, (1, len(results)), (1, self.layout.job_size))[
-            ..., 0, : len(x.images)
-        ]
+        results = self._paired(self.plan.kernels, self.layout.planes, x, z, advance)
+        row = self._arranged(results, (1, len(results)), (1, self.layout.lanes))
+        return row[..., 0, : len(x.images)]
 
     def _paired(
-        self, program: Program, layout: Layout, x: Batch, z: Batch, advance: Advance
+        self, program: Program, planes: int, x: Batch, z: Batch, advance: Advance
     ) -> np.ndarray:
-        tables = _tables(self.plan, program, layout, Arrangement.PAIRED, self.features is not None)
+        layout = self.layout._replace(planes=planes, arrangement=Arrangement.PAIRED)
+        tables = _tables(self.plan, program, layout, self.features is not None)
         size, starts = layout.job_size, np.arange(0, len(x.images), layout.job_size)
         pairs = np.minimum(len(x.images) - starts, size)
         jobs = Jobs(x.addresses(starts), z.addresses(starts), starts // size, pairs)
-        results = np.zeros((len(starts), len(program.outputs), layout.planes * size))
+        results = np.zeros((len(starts), len(program.outputs), planes * size))
         if self.features is None:
             run_jobs(tables, jobs, Given(), results, self.threads, advance)
             return results
         span = max(self._given_pairs(program) // size, 1)
         for first in range(0, len(starts), span):
-            part, chosen = (
-                jobs.take(slice(first, first + span)),
-                slice(first * size, (first + span) * size),
-            )
+            part = jobs.take(slice(first, first + span))
+            chosen = slice(first * size, (first + span) * size)
             left = x.images[chosen]
             images = left, left if z is x else z.images[chosen]
             cov = self._multiply(products.paired, program, images, (len(part.rows) * size,))
             addresses = cov.ctypes.data + (part.rows - first) * size * cov.itemsize
-            given = Given(addresses, cov.strides[1], layout.target.vector_bytes)
-            run_jobs(tables, part, given, results, self.threads, advance)
+            run_jobs(tables, part, Given(addresses, cov.strides[1]), results, self.threads, advance)
         return results
 
     def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
-        m, n, layout, program = len(x.images), len(z.images), self.layout, self.plan.kernels
-        arrangement = Arrangement.GRID if self.features else layout.best_arrangement(m, n)
-        height, width = unit = layout.job_shape(arrangement)
+        m, n, program = len(x.images), len(z.images), self.plan.kernels
+        layout = self.layout if self.features else self.layout.arranged_for(m, n)
+        height, width = unit = layout.job_shape
         grid = -(-m // height), -(-n // width)
         top, left = np.indices(grid).reshape(2, -1) * [[height], [width]]
         order = np.lexsort((top, left, top // _PANEL))
@@ -113,7 +108,7 @@ class CpuEngine:
         pairs = np.full(len(order), (m * (m + 1) / 2 if lower else m * n) / len(order))
         jobs = Jobs(x.addresses(top), z.addresses(left), order, pairs)
 
-        tables = _tables(self.plan, program, layout, arrangement, self.features is not None)
+        tables = _tables(self.plan, program, layout, self.features is not None)
         results = np.zeros(
             (grid[0] * grid[1], len(program.outputs), layout.planes * height * width)
         )

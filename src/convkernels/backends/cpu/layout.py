@@ -1,8 +1,9 @@
 """Where things are in memory: the agreement between the tables, the walker and the loops.
 
 Images are held in *blocks* of one SIMD register's lanes: an array (slots, lanes) whose slots are
-the pixels, as (H, W, C), and then two numbers for each summary. A *job* is the `CHAINS` × lanes
-pairs of images that go through a program together. A slab's cell holds K, and then Θ, for them all.
+the pixels, as (H, W, C), and then two numbers for each summary. A *job* is the pairs of images
+that go through a program together: one in each lane of a few registers, the *chains*. A slab's cell
+holds K, and then Θ, for them all.
 """
 
 from enum import Enum, IntEnum
@@ -10,33 +11,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .emitter import CHAINS
 from .target import Target
 
-
-class Side(NamedTuple):
-    """Whether x, or z, is a different image in each lane, and in each chain."""
-
-    per_lane: bool
-    per_chain: bool
-
-    def count(self, lanes: int) -> int:
-        return (lanes if self.per_lane else 1) * (CHAINS if self.per_chain else 1)
+_LONE_CHAIN_COST = 1.2  # for each pair, since a loop's overhead is shared among fewer
 
 
 class Arrangement(Enum):
-    """Which pairs share a job. A pair's value is the same to the last bit in all of them."""
+    """Which pairs share a job. A pair's value is the same to the last bit in all of them.
 
-    GRID = Side(False, True), Side(True, False)  # reads the fewest bytes of images for each pair
-    ROW = Side(False, False), Side(True, True)  # wastes no lanes on a single x
-    COLUMN = Side(True, True), Side(False, False)
-    PAIRED = Side(True, True), Side(True, True)  # x[k] with z[k]
+    x, and z, is a different image either in each lane, or else in each chain.
+    """
+
+    GRID = (False, True), 4  # reads the fewest bytes of images for each pair
+    ROW = (False, True), 1  # wastes nothing on a single x
+    COLUMN = (True, False), 1
+    PAIRED = (True, True), 1  # x[k] with z[k]
+
+    def __init__(self, in_lanes: tuple[bool, bool], chains: int) -> None:
+        self.in_lanes, self.chains = in_lanes, chains
 
 
 class Layout(NamedTuple):
     target: Target
     dtype: str
     planes: int  # 1 for K alone, 2 with Θ
+    arrangement: Arrangement
 
     @property
     def itemsize(self) -> int:
@@ -48,21 +47,24 @@ class Layout(NamedTuple):
 
     @property
     def job_size(self) -> int:
-        return CHAINS * self.lanes
+        return self.arrangement.chains * self.lanes
 
-    def job_shape(self, arrangement: Arrangement) -> tuple[int, int]:
-        x, z = arrangement.value
-        return x.count(self.lanes), z.count(self.lanes)
+    @property
+    def job_shape(self) -> tuple[int, int]:
+        x, z = (
+            self.lanes if each else self.arrangement.chains for each in self.arrangement.in_lanes
+        )
+        return x, z
 
-    def best_arrangement(self, m: int, n: int) -> Arrangement:
-        """The grid, unless another covers an m × n matrix with clearly fewer jobs."""
+    def arranged_for(self, m: int, n: int) -> "Layout":
+        """This layout, in the arrangement that covers an m × n matrix soonest."""
 
-        def jobs(arrangement: Arrangement) -> int:
-            height, width = self.job_shape(arrangement)
-            return -(-m // height) * -(-n // width)
+        def cost(layout: Layout) -> float:
+            (height, width), chains = layout.job_shape, layout.arrangement.chains
+            return -(-m // height) * -(-n // width) * max(chains, _LONE_CHAIN_COST)
 
-        other = min(Arrangement.ROW, Arrangement.COLUMN, key=jobs)
-        return other if jobs(other) < 0.8 * jobs(Arrangement.GRID) else Arrangement.GRID
+        choices = Arrangement.GRID, Arrangement.ROW, Arrangement.COLUMN
+        return min((self._replace(arrangement=each) for each in choices), key=cost)
 
     def plane_bytes(self, dtype: str = "") -> int:
         return self.job_size * np.dtype(dtype or self.dtype).itemsize
@@ -75,20 +77,49 @@ class Layout(NamedTuple):
         return "float64" if shape == (1, 1) else self.dtype
 
 
+class Job(IntEnum):
+    """The words of a job, all addresses."""
+
+    X = 0  # of the first x's first slot
+    Z = 1
+    GIVEN = 2  # of the first pair's covariance, where BLAS has computed it
+    RESULTS = 3
+
+
 class Frame(IntEnum):
     """The words that describe the current job and slab. The first three come from the job."""
 
-    X = 0  # the address of the first x's first slot
+    X = 0
     Z = 1
-    GIVEN = 2  # the address of the first pair's covariance, where BLAS has computed it
-    GIVEN_CELL = 3  # the bytes from one of its cells to the next
+    GIVEN = 2
+    GIVEN_CELL = 3  # the bytes from one of the given cells to the next
     GIVEN_CHAIN = 4
-    BLOCK_BYTES = 5
-    SCRATCH = 6  # the thread's own memory; the offsets below, and those in steps, are from here
-    ZERO_ROW = 7
-    SUMS = 8  # two rows of vertical sums, each with zero cells before it
-    OTHER_SUMS = 9
-    PITCH = 10  # the bytes from one row of the slab to the next
+    SCRATCH = 5  # the thread's own memory; the offsets below, and those in steps, are from here
+    ZERO_ROW = 6
+    SUMS = 7  # two rows of vertical sums, each with zero cells before it
+    OTHER_SUMS = 8
+    PITCH = 9  # the bytes from one row of the slab to the next
+
+
+class Head(IntEnum):
+    """The words of a program."""
+
+    STAGES = 0  # the address of the first stage
+    STAGES_END = 1
+    TENSOR_BYTES = 2  # at the start of the scratch
+    OUTPUTS = 3  # the address of the outputs' offsets
+    OUTPUT_COUNT = 4
+    OUTPUT_WORDS = 5  # in each output
+
+
+class StageWord(IntEnum):
+    """The words of a stage."""
+
+    STEPS = 0  # the address of the first step
+    STEPS_END = 1
+    ROW_LINES = 2
+    COL_LINES = 3
+    PITCHES = 4  # the address of a pitch for each column line
 
 
 class Word(IntEnum):

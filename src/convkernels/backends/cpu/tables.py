@@ -4,42 +4,44 @@ from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Step
+from ..formulas import FORMULAS
 from . import loops
 from .emitter import WORD
-from .layout import Arrangement, Frame, Layout, Line, Word
+from .layout import Frame, Layout, Line, Word
+from .passes import run_pass
 
 _MOST_UNROLLED_CHANNELS = 4
 _MOST_REGULAR_TAPS = 7
 
 
 class Tables:
-    """One program, ready to run in one arrangement.
+    """One program, ready to run in one layout.
 
     ``given`` says that the images' covariance comes from BLAS, so that blocks hold no pixels.
     """
 
-    def __init__(
-        self, plan: Plan, program: Program, layout: Layout, arrangement: Arrangement, given: bool
-    ) -> None:
-        self.plan, self.program, self.layout = plan, program, layout
-        self.arrangement, self.given = arrangement, given
+    def __init__(self, plan: Plan, program: Program, layout: Layout, given: bool) -> None:
+        self.plan, self.program, self.layout, self.given = plan, program, layout, given
         self.memory = Scratch(program, layout)
-        self.block_bytes = block_slots(plan, given) * layout.target.vector_bytes
-        self._kept: list[np.ndarray] = []  # steps hold the addresses of these
+        self._kept: list[np.ndarray] = []  # words hold the addresses of these
 
-        steps: list[np.ndarray] = []
-        pitches: list[int] = []
         stages = []
         for stage, buffers in zip(program.stages, self.memory.buffers, strict=True):
-            stages.append((len(steps), len(steps) + len(stage.steps), *stage.lines, len(pitches)))
-            steps += [self._step(step, buffers) for step in stage.steps]
-            pitches += list(_pitch(np.max([step.cols.lengths for step in stage.steps], axis=0)))
-        self.steps = np.array(steps, np.int64).reshape(-1, len(Word))
-        self.stages = np.array(stages, np.int64).reshape(-1, 5)
-        self.pitches = np.array(pitches, np.int64) * layout.cell_bytes()
-        self.outputs = np.array([self.memory.tensors[t] for t in program.outputs], np.int64)
+            steps = self._keep([self._step(step, buffers) for step in stage.steps])
+            widths = np.max([step.cols.lengths for step in stage.steps], axis=0)
+            pitches = self._keep(_pitch(widths) * layout.cell_bytes())[0]
+            stages.append((*steps, *stage.lines, pitches))
+        outputs = self._keep([self.memory.tensors[t] for t in program.outputs])[0]
+        sizes = len(program.outputs), layout.planes * layout.job_size
+        self.head = self._keep([*self._keep(stages), self.memory.tensor_bytes, outputs, *sizes])[0]
+
+    def _keep(self, words: ArrayLike) -> tuple[int, int]:
+        """Where the words begin and end. `Head` and `StageWord` give the order of theirs."""
+        self._kept.append(array := np.ascontiguousarray(words, np.int64))
+        return array.ctypes.data, array.ctypes.data + array.nbytes
 
     def _step(self, step: Step, buffers: dict[int, int]) -> np.ndarray:
         words = np.zeros(len(Word), np.int64)
@@ -54,8 +56,7 @@ class Tables:
             words[Word.SOURCE] = buffers[step.source]
         if not isinstance(step, Pool):
             words[Word.TARGET] = buffers[step.target]
-        self._kept += tables
-        words[[Word.ROWS, Word.COLS]] = [table.ctypes.data for table in tables]
+        words[[Word.ROWS, Word.COLS]] = [self._keep(table)[0] for table in tables]
         words[Word.FIRST_LOOP] = words[Word.FIRST_LOOP] or words[Word.LOOP]
         return words
 
@@ -73,7 +74,7 @@ class Tables:
             words[Word.LOOP] = self._loop(loops.load_given)
         else:
             unrolled = channels if channels <= _MOST_UNROLLED_CHANNELS else None
-            words[Word.LOOP] = self._loop(loops.load_images, self.arrangement, unrolled)
+            words[Word.LOOP] = self._loop(loops.load_images, unrolled)
             words[Word.COUNT] = channels
         pixel = channels * self.layout.target.vector_bytes
         return [_axis_table(step.rows, width * pixel, columns), _axis_table(step.cols, pixel, 1)]
@@ -81,21 +82,30 @@ class Tables:
     def _pass(self, step: Pass, words: np.ndarray) -> list[np.ndarray]:
         records = self.program is self.plan.variances and step.recipe.activation is not None
         if records:
-            words[Word.FIRST_LOOP] = self._loop(loops.run_pass, self.arrangement, step.recipe, True)
+            words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, True, None, 1)
         if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
             words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
         else:
-            words[Word.LOOP] = self._loop(
-                loops.run_pass, self.arrangement, step.recipe, False, regular_lead(step)
-            )
+            lead = regular_lead(step)
+            span = 2 if lead is not None and step.recipe.taps > 2 and self._may_regroup() else 1
+            words[Word.LOOP] = self._loop(run_pass, step.recipe, False, lead, span)
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
         slot = self.layout.target.vector_bytes
-        first = self.block_bytes - 2 * (self.plan.summary_size - step.summary) * slot
+        first = (pixel_slots(self.plan, self.given) + 2 * step.summary) * slot
         return [
             _axis_table(step.rows, step.width * 2 * slot, 1, first),
             _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
         ]
+
+    def _may_regroup(self) -> bool:
+        """Whether taps may be summed in another order than they were for the variances.
+
+        Equal neighbourhoods may then miss ρ = 1 by a rounding error, which the NTK would magnify.
+        """
+        recipes = [step.recipe for step in self.program.steps if isinstance(step, Pass)]
+        steep = any(FORMULAS[recipe.activation].steep for recipe in recipes if recipe.activation)
+        return self.program is self.plan.kernels and self.layout.planes == 1 and not steep
 
     def _pool(self, step: Pool, words: np.ndarray) -> list[np.ndarray]:
         shape = self.program.tensors[step.tensors[0]]
@@ -104,8 +114,8 @@ class Tables:
         return pool_tables(step, shape, [self.memory.tensors[t] for t in step.tensors], self.layout)
 
 
-def block_slots(plan: Plan, given: bool) -> int:
-    return (0 if given else int(np.prod(plan.image_shape))) + 2 * plan.summary_size
+def pixel_slots(plan: Plan, given: bool) -> int:
+    return 0 if given else int(np.prod(plan.image_shape))
 
 
 class Scratch:
@@ -137,9 +147,9 @@ def _pitch(cells: np.ndarray) -> np.ndarray:
 
 
 def _in_place(step: Pass) -> bool:
-    """Row r is written just after the rows under row r + 1 are read, so those must be ≥ r."""
-    sources = step.rows.sources
-    return bool(np.all((sources < 0) | (sources >= _positions(step.rows)[:, None] - 1)))
+    """Whether no row is read after it is written. Sums over taps are formed one row ahead."""
+    sources, ahead = step.rows.sources, step.recipe.taps > 1
+    return bool(np.all((sources < 0) | (sources >= _positions(step.rows)[:, None] - ahead)))
 
 
 def regular_lead(step: Pass) -> int | None:

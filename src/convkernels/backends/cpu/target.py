@@ -1,12 +1,12 @@
-"""The processor to compile for, and the compiler. Numba's own settings choose the processor."""
+"""The processor to compile for, and the compiler."""
 
+import os
 import threading
 from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import config
 
 
 class Target(NamedTuple):
@@ -23,14 +23,19 @@ class Target(NamedTuple):
         """On NEON and SSE, LLVM splits each vector into two registers."""
         return 64 if "+avx512f" in self.features.split(",") else 32
 
+    @property
+    def chains_at_once(self) -> int:
+        """How many activations fit in the registers, beside their polynomials' coefficients."""
+        return 4 if self.vector_bytes == 64 else 1
+
 
 @cache
 def host() -> Target:
-    """This processor, unless NUMBA_CPU_NAME or NUMBA_CPU_FEATURES names another."""
-    name, features = getattr(config, "CPU_NAME", None), getattr(config, "CPU_FEATURES", None)
-    if features is None:
-        features = "" if name else llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features)
+    """This processor, unless CONVKERNELS_CPU names another, such as ``generic``."""
+    if name := os.environ.get("CONVKERNELS_CPU"):
+        return Target(llvm.get_process_triple(), name, "")
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 _lock = threading.Lock()

@@ -10,9 +10,8 @@ import numpy as np
 
 from ..._progress import Advance
 from .layout import Frame
-from .loops import flush_denormals
 from .tables import Tables
-from .walker import walk
+from .walker import walker
 
 _TASK_WORK = 3e7  # cells; a thread reports progress after about this many
 
@@ -20,7 +19,7 @@ _TASK_WORK = 3e7  # cells; a thread reports progress after about this many
 class Jobs(NamedTuple):
     """Each array has an entry for each job."""
 
-    x: np.ndarray  # addresses, as in `Frame`
+    x: np.ndarray  # addresses, as in `Job`
     z: np.ndarray
     rows: np.ndarray  # where in the results the job goes
     pairs: np.ndarray  # how many pairs it stands for, padding aside
@@ -30,7 +29,7 @@ class Jobs(NamedTuple):
 
 
 class Given(NamedTuple):
-    """Where BLAS has left the images' covariances, as in `Frame`."""
+    """Where BLAS has left the images' covariances, as in `Job` and `Frame`."""
 
     addresses: np.ndarray | int = 0
     cell_bytes: int = 0
@@ -39,7 +38,7 @@ class Given(NamedTuple):
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    with ThreadPoolExecutor(threads, initializer=flush_denormals) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         try:
             yield pool
         finally:
@@ -49,20 +48,20 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 def run_jobs(
     tables: Tables, jobs: Jobs, given: Given, results: np.ndarray, threads: int, advance: Advance
 ) -> None:
-    stop, own, memory = np.zeros(1, bool), threading.local(), tables.memory
-    words = np.c_[jobs.x, jobs.z, np.broadcast_to(given.addresses, len(jobs.x)), jobs.rows]
-    program = tables.stages, tables.steps, tables.pitches, tables.outputs
+    stop, own, memory = np.zeros(1, np.int64), threading.local(), tables.memory
+    targets = results.ctypes.data + jobs.rows * results.strides[0]
+    words = np.stack(np.broadcast_arrays(jobs.x, jobs.z, given.addresses, targets), axis=1)
+    walk = walker()
 
     def run(part: slice) -> float:
         if not hasattr(own, "frame"):
             own.scratch = aligned_zeros((memory.size // 8,), "float64")
             own.frame = np.zeros(len(Frame), np.int64)
             own.frame[[Frame.GIVEN_CELL, Frame.GIVEN_CHAIN]] = given.cell_bytes, given.chain_bytes
-            own.frame[Frame.BLOCK_BYTES] = tables.block_bytes
             own.frame[Frame.SCRATCH] = own.scratch.ctypes.data
             own.frame[list(memory.rows)] = list(memory.rows.values())
-        tensors = own.scratch[: memory.tensor_bytes // 8]
-        walk(words[part], *program, tensors, own.frame, results, stop)
+        first, size = words[part].ctypes.data, words[part].nbytes
+        walk(first, first + size, tables.head, own.frame.ctypes.data, stop.ctypes.data)
         return float(jobs.pairs[part].sum())
 
     job_work = tables.plan.work * tables.layout.job_size
@@ -72,7 +71,7 @@ def run_jobs(
             for done in pool.map(run, (slice(k, k + size) for k in range(0, len(words), size))):
                 advance(done)
         finally:
-            stop[0] = True
+            stop[0] = 1
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: str) -> np.ndarray:

@@ -1,63 +1,51 @@
-"""The one executor for all networks: it takes jobs through a program's table of steps.
+"""The one executor for all networks: it takes jobs through a program's table of steps."""
 
-Numba compiles it once for each kind of processor, and keeps it on disk.
-"""
-
+import ctypes
 from collections.abc import Callable
-from typing import Any
+from functools import cache
 
-import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
 
-from .layout import Frame, Word
+from .emitter import WORD, Emitter, Int
+from .layout import Frame, Head, Job, StageWord, Word
+from .target import host, load
 
-_LOOP, _FIRST_LOOP, _PITCH = int(Word.LOOP), int(Word.FIRST_LOOP), int(Frame.PITCH)
-
-
-@intrinsic
-def _call(context: Any, loop: Any, step: Any, frame: Any, row_line: Any, col_line: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 4)
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-
-    return types.void(*[types.int64] * 5), emit
+_FLUSH_DENORMALS = 0x9FC0  # MXCSR's default, with FTZ and DAZ
 
 
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    try:
-        return njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # there is nowhere to write the cache
-        return njit(nogil=True)(function)
+@cache
+def walker() -> Callable[[int, int, int, int, int], None]:
+    """walk(first job, end of the jobs, head, frame, stop), all addresses. It releases the GIL.
+
+    Another thread can end it early, by setting the word at ``stop``.
+    """
+    m = Emitter(host(), "float64", chains=1, arguments=5)
+    first, end, head, frame, stop = m.arguments
+    if host().is_x86:  # where denormals can be a hundred times slower; the threads are our own
+        control = m.builder.alloca(ir.IntType(32))
+        m.builder.store(ir.IntType(32)(_FLUSH_DENORMALS), control)
+        m.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), control)
+    scratch = frame[Frame.SCRATCH]
+    with m.loop(first, end, len(Job) * WORD) as job, m.only_if(stop[0] < 1):
+        for word in (Job.X, Job.Z, Job.GIVEN):
+            frame[Frame[word.name]] = job[word]
+        with m.loop(scratch, scratch + head[Head.TENSOR_BYTES], host().vector_bytes) as at:
+            m.store(m.constant(0.0), at)
+        with m.loop(head[Head.STAGES], head[Head.STAGES_END], len(StageWord) * WORD) as stage:
+            _walk_stage(m, stage, frame, stop)
+        words = head[Head.OUTPUT_WORDS]
+        with m.loop(0, head[Head.OUTPUT_COUNT]) as output, m.loop(0, words) as k:
+            job[Job.RESULTS][output * words + k] = (scratch + head[Head.OUTPUTS][output])[k]
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(load(m.finish()))
 
 
-@_compiled
-def walk(
-    jobs: np.ndarray,  # (jobs, 4): the first three words of the frame, and the row of results
-    stages: np.ndarray,  # (stages, 5): range of steps, numbers of lines, first of its pitches
-    steps: np.ndarray,
-    pitches: np.ndarray,
-    outputs: np.ndarray,  # byte offsets into tensors
-    tensors: np.ndarray,
-    frame: np.ndarray,
-    results: np.ndarray,  # (rows, outputs, numbers in a cell)
-    stop: np.ndarray,  # another thread sets this to end the walk early
-) -> None:
-    for job in range(len(jobs)):
-        for word in range(3):
-            frame[word] = jobs[job, word]
-        tensors[:] = 0.0
-        for stage in stages:
-            for row_line in range(stage[2]):
-                for col_line in range(stage[3]):
-                    if stop[0]:
-                        return
-                    frame[_PITCH] = pitches[stage[4] + col_line]
-                    loop = _LOOP if row_line or col_line else _FIRST_LOOP
-                    for k in range(stage[0], stage[1]):
-                        step = steps.ctypes.data + k * steps.strides[0]
-                        _call(steps[k, loop], step, frame.ctypes.data, row_line, col_line)
-        for k in range(len(outputs)):
-            for number in range(results.shape[2]):
-                results[jobs[job, 3], k, number] = tensors[outputs[k] // 8 + number]
+def _walk_stage(m: Emitter, stage: Int, frame: Int, stop: Int) -> None:
+    with (
+        m.loop(0, stage[StageWord.ROW_LINES]) as row_line,
+        m.loop(0, stage[StageWord.COL_LINES]) as col_line,
+        m.only_if(stop[0] < 1),
+    ):
+        frame[Frame.PITCH] = stage[StageWord.PITCHES][col_line]
+        loop = m.choose(row_line + col_line > 0, Word.LOOP.value, Word.FIRST_LOOP.value)
+        with m.loop(stage[StageWord.STEPS], stage[StageWord.STEPS_END], len(Word) * WORD) as step:
+            step[loop](step, frame, row_line, col_line)

@@ -1,0 +1,46 @@
+"""What every inner loop begins with: the step, the frame, and the pairs of the current slab."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .emitter import WORD, Emitter, Int, Vector
+from .layout import Frame, Layout, Line, Pair, Word
+
+
+class Slab:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.m = Emitter(layout.target, layout.dtype, layout.arrangement.chains, arguments=4)
+        self.step, self.frame, *self.line_numbers = self.m.arguments
+        self.cell = layout.cell_bytes()
+        self.pitch = self.frame[Frame.PITCH]
+
+    def scratch(self, offset: Int) -> Int:
+        return self.frame[Frame.SCRATCH] + offset
+
+    def line(self, axis: int, words: int = len(Line)) -> tuple[Int, Int]:
+        """The axis's table, and the current line's entry in it."""
+        table = self.step[Word.ROWS + axis]
+        return table, table + self.line_numbers[axis] * (words * WORD)
+
+    @contextmanager
+    def pairs(self, axis: int, taps: int = 1) -> Iterator[tuple[Int, Int]]:
+        """Loop over the positions and entries of the line's pairs."""
+        table, line = self.line(axis)
+        first = table + line[Line.FIRST]
+        with self.m.loop(0, line[Line.COUNT]) as position:
+            yield position, first + position * ((Pair.SOURCES + taps) * WORD)
+
+    def read(self, address: Int, dtype: str = "") -> list[Vector]:
+        size = self.layout.plane_bytes(dtype)
+        return [self.m.load(address + p * size, dtype=dtype) for p in range(self.layout.planes)]
+
+    def write(self, cell: list[Vector], address: Int) -> None:
+        for plane, vector in enumerate(cell):
+            self.m.store(vector, address + plane * self.layout.plane_bytes())
+
+    def slot(self, which: int, address: Int) -> Vector:
+        """One slot of each pair's x (``which`` is 0) or z."""
+        if self.layout.arrangement.in_lanes[which]:
+            return self.m.load(address, stride=0)
+        return self.m.broadcast(address, stride=self.layout.itemsize)
