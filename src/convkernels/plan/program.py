@@ -199,6 +199,20 @@ class Program:
             if isinstance(step, Pass) and step.recipe.activation
         )
 
+    def work(self, channels: int) -> float:
+        """The rough cost for one pair of images, in units of one cell through a 3×3 layer."""
+        total = 0.0
+        for step in self.steps:
+            cells = len(step.rows) * len(step.cols)
+            if isinstance(step, Pass):
+                total += cells * (0.7 + 0.1 * step.recipe.taps)
+            elif isinstance(step, Load):
+                total += cells * (0.2 + (0.1 * channels if step.tensor is None else 0))
+            else:
+                shares = zip(step.row_shares, step.col_shares, strict=True)
+                total += sum(0.2 * len(rows.pairs) * len(cols.pairs) for rows, cols in shares)
+        return total
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -219,15 +233,5 @@ class Plan:
 
     @property
     def work(self) -> float:
-        """The rough cost of one entry, in units of one cell through a 3×3 layer."""
-        total = 0.0
-        for step in self.kernels.steps:
-            cells = len(step.rows) * len(step.cols)
-            if isinstance(step, Pass):
-                total += cells * (0.7 + 0.1 * step.recipe.taps)
-            elif isinstance(step, Load):
-                total += cells * (0.2 + (0.1 * self.image_shape[2] if step.tensor is None else 0))
-            else:
-                shares = zip(step.row_shares, step.col_shares, strict=True)
-                total += sum(0.2 * len(rows.pairs) * len(cols.pairs) for rows, cols in shares)
-        return total
+        """The rough cost of one entry. See `Program.work`."""
+        return self.kernels.work(self.image_shape[2])

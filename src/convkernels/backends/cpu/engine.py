@@ -13,7 +13,7 @@ from ...plan import Plan, Program
 from .. import products
 from ..engine import FeatureMap
 from .layout import Arrangement, Layout
-from .tables import Scratch, Tables, pixel_slots
+from .tables import Tables, block_slots, scratch_of
 from .target import host
 from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
 
@@ -26,7 +26,7 @@ _tables = lru_cache(maxsize=32)(Tables)
 @dataclass
 class Batch:
     images: np.ndarray
-    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to a whole block
+    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to fill any job
 
     def addresses(self, indices: np.ndarray) -> np.ndarray:
         block, lane = np.divmod(indices, self.blocks.shape[2])
@@ -43,7 +43,7 @@ class CpuEngine:
     ) -> None:
         self.plan, self.features = plan, features
         self.layout = Layout(host(), dtype, 1 + ntk, Arrangement.GRID)
-        scratch = max(Scratch(p, self.layout).size for p in (plan.kernels, plan.variances))
+        scratch = max(scratch_of(p, self.layout).size for p in (plan.kernels, plan.variances))
         room = available_memory() // 2
         if scratch > room:
             raise ValueError(
@@ -54,9 +54,8 @@ class CpuEngine:
         self.working_memory = self.threads * scratch + (3 * _GIVEN_BYTES if features else 0)
 
     def prepare(self, images: np.ndarray) -> Batch:
-        layout = self.layout
-        slots = pixel_slots(self.plan, self.features is not None) + 2 * self.plan.summary_size
-        count = -(-len(images) // layout.lanes)
+        layout, slots = self.layout, block_slots(self.plan, self.features is not None)
+        count = -(-len(images) // layout.job_size) * layout.arrangement.chains
         blocks = aligned_zeros((count, slots, layout.lanes), layout.dtype)
         if self.features is None:
             for lane in range(min(layout.lanes, len(images))):

@@ -13,22 +13,28 @@ import numpy as np
 
 from .target import Target
 
-_LONE_CHAIN_COST = 1.2  # for each pair, since a loop's overhead is shared among fewer
+
+class Side(NamedTuple):
+    """Whether x, or z, is a different image in each lane, and in each chain."""
+
+    per_lane: bool
+    per_chain: bool
 
 
 class Arrangement(Enum):
     """Which pairs share a job. A pair's value is the same to the last bit in all of them.
 
-    x, and z, is a different image either in each lane, or else in each chain.
+    More chains share a loop's overhead, but need more of the cache for their images.
     """
 
-    GRID = (False, True), 4  # reads the fewest bytes of images for each pair
-    ROW = (False, True), 1  # wastes nothing on a single x
-    COLUMN = (True, False), 1
-    PAIRED = (True, True), 1  # x[k] with z[k]
+    # x, z, the chains, and the measured cost of a pair
+    GRID = Side(False, True), Side(True, False), 4, 1.0  # reads the fewest bytes of images
+    ROW = Side(False, False), Side(True, True), 2, 1.25  # wastes nothing on a single x
+    COLUMN = Side(True, True), Side(False, False), 2, 1.25
+    PAIRED = Side(True, True), Side(True, True), 1, 1.8  # x[k] with z[k]
 
-    def __init__(self, in_lanes: tuple[bool, bool], chains: int) -> None:
-        self.in_lanes, self.chains = in_lanes, chains
+    def __init__(self, x: Side, z: Side, chains: int, cost: float) -> None:
+        self.sides, self.chains, self.cost = (x, z), chains, cost
 
 
 class Layout(NamedTuple):
@@ -51,17 +57,16 @@ class Layout(NamedTuple):
 
     @property
     def job_shape(self) -> tuple[int, int]:
-        x, z = (
-            self.lanes if each else self.arrangement.chains for each in self.arrangement.in_lanes
-        )
+        lanes, chains = self.lanes, self.arrangement.chains
+        x, z = (lanes**side.per_lane * chains**side.per_chain for side in self.arrangement.sides)
         return x, z
 
     def arranged_for(self, m: int, n: int) -> "Layout":
         """This layout, in the arrangement that covers an m × n matrix soonest."""
 
         def cost(layout: Layout) -> float:
-            (height, width), chains = layout.job_shape, layout.arrangement.chains
-            return -(-m // height) * -(-n // width) * max(chains, _LONE_CHAIN_COST)
+            height, width = layout.job_shape
+            return -(-m // height) * -(-n // width) * layout.job_size * layout.arrangement.cost
 
         choices = Arrangement.GRID, Arrangement.ROW, Arrangement.COLUMN
         return min((self._replace(arrangement=each) for each in choices), key=cost)
@@ -99,6 +104,7 @@ class Frame(IntEnum):
     SUMS = 7  # two rows of vertical sums, each with zero cells before it
     OTHER_SUMS = 8
     PITCH = 9  # the bytes from one row of the slab to the next
+    BLOCK_BYTES = 10
 
 
 class Head(IntEnum):

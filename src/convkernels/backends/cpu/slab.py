@@ -13,7 +13,7 @@ class Slab:
         self.m = Emitter(layout.target, layout.dtype, layout.arrangement.chains, arguments=4)
         self.step, self.frame, *self.line_numbers = self.m.arguments
         self.cell = layout.cell_bytes()
-        self.pitch = self.frame[Frame.PITCH]
+        self.pitch, self.block_bytes = self.frame[Frame.PITCH], self.frame[Frame.BLOCK_BYTES]
 
     def scratch(self, offset: Int) -> Int:
         return self.frame[Frame.SCRATCH] + offset
@@ -41,6 +41,7 @@ class Slab:
 
     def slot(self, which: int, address: Int) -> Vector:
         """One slot of each pair's x (``which`` is 0) or z."""
-        if self.layout.arrangement.in_lanes[which]:
-            return self.m.load(address, stride=0)
-        return self.m.broadcast(address, stride=self.layout.itemsize)
+        side = self.layout.arrangement.sides[which]
+        if side.per_lane:
+            return self.m.load(address, self.block_bytes if side.per_chain else 0)
+        return self.m.broadcast(address, self.layout.itemsize if side.per_chain else 0)

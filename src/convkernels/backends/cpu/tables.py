@@ -1,6 +1,7 @@
 """Write a program as tables of 64-bit words, for the walker and the loops to follow."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -25,7 +26,9 @@ class Tables:
 
     def __init__(self, plan: Plan, program: Program, layout: Layout, given: bool) -> None:
         self.plan, self.program, self.layout, self.given = plan, program, layout, given
-        self.memory = Scratch(program, layout)
+        self.memory = scratch_of(program, layout)
+        self.work = max(program.work(plan.image_shape[2]), 1.0)
+        self.block_bytes = block_slots(plan, given) * layout.target.vector_bytes
         self._kept: list[np.ndarray] = []  # words hold the addresses of these
 
         stages = []
@@ -92,7 +95,7 @@ class Tables:
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
         slot = self.layout.target.vector_bytes
-        first = (pixel_slots(self.plan, self.given) + 2 * step.summary) * slot
+        first = self.block_bytes - 2 * (self.plan.summary_size - step.summary) * slot
         return [
             _axis_table(step.rows, step.width * 2 * slot, 1, first),
             _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
@@ -114,8 +117,8 @@ class Tables:
         return pool_tables(step, shape, [self.memory.tensors[t] for t in step.tensors], self.layout)
 
 
-def pixel_slots(plan: Plan, given: bool) -> int:
-    return 0 if given else int(np.prod(plan.image_shape))
+def block_slots(plan: Plan, given: bool) -> int:
+    return (0 if given else int(np.prod(plan.image_shape))) + 2 * plan.summary_size
 
 
 class Scratch:
@@ -140,6 +143,9 @@ class Scratch:
             offsets = {value: first + k * slab for value, k in stage.buffers(_in_place).items()}
             self.buffers.append(offsets)
             self.size = max(self.size, max(offsets.values()) + slab)
+
+
+scratch_of = lru_cache(maxsize=32)(Scratch)
 
 
 def _pitch(cells: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ from .layout import Frame
 from .tables import Tables
 from .walker import walker
 
-_TASK_WORK = 3e7  # cells; a thread reports progress after about this many
+# Cells in a thread's task. Fewer are not worth handing over, and progress is told after each.
+_LEAST_WORK, _MOST_WORK = 5e5, 3e7
 
 
 class Jobs(NamedTuple):
@@ -58,14 +59,16 @@ def run_jobs(
             own.scratch = aligned_zeros((memory.size // 8,), "float64")
             own.frame = np.zeros(len(Frame), np.int64)
             own.frame[[Frame.GIVEN_CELL, Frame.GIVEN_CHAIN]] = given.cell_bytes, given.chain_bytes
+            own.frame[Frame.BLOCK_BYTES] = tables.block_bytes
             own.frame[Frame.SCRATCH] = own.scratch.ctypes.data
             own.frame[list(memory.rows)] = list(memory.rows.values())
         first, size = words[part].ctypes.data, words[part].nbytes
         walk(first, first + size, tables.head, own.frame.ctypes.data, stop.ctypes.data)
         return float(jobs.pairs[part].sum())
 
-    job_work = tables.plan.work * tables.layout.job_size
-    size = max(min(int(_TASK_WORK / job_work), len(words) // (16 * threads)), 1)
+    job_work = tables.work * tables.layout.job_size
+    task_work = np.clip(job_work * len(words) / (16 * threads), _LEAST_WORK, _MOST_WORK)
+    size = max(int(task_work / job_work), 1)
     with thread_pool(threads) as pool:
         try:
             for done in pool.map(run, (slice(k, k + size) for k in range(0, len(words), size))):
