@@ -37,6 +37,20 @@ def test_the_classifier_is_ridge_regression_on_one_hot_labels():
     assert model.score(X_TEST, Y_TEST) == np.mean(scores.argmax(axis=1) == Y_TEST) > 0.6
 
 
+@pytest.mark.parametrize("scales", [(1, 255), (255, 1)])
+def test_pixels_on_another_scale_get_a_warning(scales):
+    model = ck.KernelClassifier(NET).fit(X[:20] / scales[0], Y[:20])
+    with pytest.warns(UserWarning, match="scales differ") as caught:
+        model.predict(X_TEST[:3] / scales[1])
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_black_image_is_on_every_scale():
+    model = ck.KernelClassifier(NET).fit(X[:20], Y[:20])
+    assert model.predict(0 * X[:1]).shape == (1,)
+
+
 def test_the_regressor_is_scikit_learns_gaussian_process():
     y = np.sin(Y)
     kernel = ck.ConvKernel(NET, (10, 10), normalize=True)

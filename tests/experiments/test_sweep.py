@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -33,6 +36,11 @@ def test_accuracies_are_the_classifiers(tmp_path):
 def test_the_best_setting_ignores_the_test_set():
     cells = Cell(5, 0, "ntk", False, 0.9, 0.5), Cell(5, 4, "ntk", False, 0.1, 0.6)
     assert SweepResult(cells).best == cells[1]
+
+
+def test_results_are_written_as_in_version_1():
+    saved = json.loads((Path(__file__).parents[1] / "fixtures" / "sweep-v1.json").read_text())
+    assert SweepResult(tuple(Cell(**cell) for cell in saved["cells"])).to_dict() == saved
 
 
 def test_single_settings_and_labels_written_as_text():

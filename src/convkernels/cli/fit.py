@@ -34,6 +34,7 @@ def fit(
     The size, depth, patches, step, radius and flips that you leave out are chosen to suit the data.
     """
     from ..estimators.assessment import by_leave_one_out
+    from ..estimators.classifier import name_classes
     from ..estimators.cost import Job
 
     check_writable(out, report, inputs=[source.data, source.labels, options.network])
@@ -48,7 +49,7 @@ def fit(
             return
         model.fit(train.images, train.labels)
         if names := dataset.class_names:
-            model._fitted.class_names = [names.get(c, str(c)) for c in model.classes_.tolist()]
+            name_classes(model, names)
         model.set_params(size=model.image_shape_[:2], channel_axis="auto").save(out)
         result = by_leave_one_out(model, train.known_labels)
     seconds = time.perf_counter() - start

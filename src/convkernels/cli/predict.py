@@ -1,6 +1,5 @@
 """``convkernels predict``"""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,6 +26,7 @@ def predict(
     from ..data import load
     from ..estimators import KernelClassifier
     from ..estimators.assessment import same_labels
+    from ..estimators.classifier import class_names
     from ..report import render_csv
 
     check_writable(out, inputs=[model_file, data])
@@ -41,13 +41,6 @@ def predict(
     chosen = dataset.test if dataset.test is not None and split == "test" else dataset.train
     if dataset.test is not None:
         tell(f"Labelling the {split} split; --split chooses.")
-    peak, known_peak = float(chosen.images.max()), float(model._fitted.images.max())
-    if min(peak, known_peak) <= 1 and max(peak, known_peak) > 32:
-        warnings.warn(
-            f"these pixels reach {peak:g} and the training images' {known_peak:g}; if their "
-            "scales differ, the predictions mean nothing",
-            stacklevel=1,
-        )
 
     with compute.connected() as runtime:
         chances = model.set_params(channel_axis=-1, **runtime).predict_proba(chosen.images)
@@ -57,7 +50,7 @@ def predict(
         "label": model.classes_[best].tolist(),
         "probability": chances.max(axis=1).round(4).tolist(),
     }
-    if names := model._fitted.class_names:
+    if names := class_names(model):
         columns["name"] = [names[index] for index in best]
     if out is None:
         print(render_csv(columns), end="")

@@ -20,7 +20,7 @@ from ..layers import Layer
 from ..presets import lap_net
 from ..solve import Posterior
 from . import fitting, model_file
-from .inputs import is_flat, unflatten
+from .inputs import is_flat, unflatten, warn_of_other_scale
 from .state import Fitted
 
 
@@ -195,6 +195,7 @@ class KernelEstimator(BaseEstimator):
                 f"X's images have the shape (H, W, C) = {images.shape[1:]}, and the model was "
                 f"fitted on {self.image_shape_}; resize them"
             )
+        warn_of_other_scale(float(images.max()), self._fitted.peak)
         return self._fitted.preprocessing.apply(images, self._fitted.spec.dtype)
 
     def _cross(self, inputs: np.ndarray) -> Gram:

@@ -69,3 +69,13 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     def _adopt(self, fitted: Fitted, posterior: Posterior | None) -> Self:
         self.classes_ = np.asarray(fitted.classes)
         return super()._adopt(fitted, posterior)
+
+
+def name_classes(model: KernelClassifier, names: dict[int, str]) -> None:
+    """Record what the labels stand for, for the model file to carry."""
+    model._fitted.class_names = [names.get(label, str(label)) for label in model.classes_.tolist()]
+
+
+def class_names(model: KernelClassifier) -> list[str] | None:
+    """Those names, in the order of ``classes_``."""
+    return model._fitted.class_names

@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import real, whole
+from .._checks import real
 from .._files import StrPath
-from .._machine import available_memory, size_text
+from .._machine import size_text
 from ..gram import Gram
-from ..solve import Matrix, Posterior, disk_needed, memory_needed, solve
+from ..solve import Matrix, Posterior, disk_needed, memory_budget, memory_needed, solve
 
 DEFAULT_ALPHA = 5e-5  # the ridge of Li et al.
 
 _MOST_LEFT_OUT = 5000  # more would cost as much as the fit, and tell little more
-_USABLE = 0.85  # of the available memory
 
 
 class Footprint(NamedTuple):
@@ -33,7 +32,7 @@ class Footprint(NamedTuple):
 def footprint(gram: Gram, store: StrPath | None, memory: int | None = None) -> Footprint:
     """What `posteriors` needs. The factor has the first claim on memory, as it is read the most."""
     outputs, n, _ = gram.shape
-    budget = int(_USABLE * available_memory()) if memory is None else whole("memory", memory, 1)
+    budget = memory_budget(memory)
     matrices, factor = outputs * n * n * np.dtype(gram.spec.dtype).itemsize, memory_needed(n)
     if store is None and matrices + factor <= budget:
         return Footprint(matrices + max(factor, gram.tile_memory), 0, True)

@@ -26,6 +26,11 @@ class Fitted:
     temperature: float = 1.0
 
     @cached_property
+    def peak(self) -> float:
+        """The largest pixel of the training images."""
+        return float(self.images.max())
+
+    @cached_property
     def inputs(self) -> np.ndarray:
         """The training images as the kernel sees them."""
         return self.preprocessing.apply(self.images, self.spec.dtype)

@@ -4,7 +4,7 @@ from .calibration import expected_calibration_error, fit_temperature, probabilit
 from .cholesky import flops
 from .matrix import Matrix
 from .posterior import Posterior
-from .solver import JitterWarning, solve
+from .solver import JitterWarning, memory_budget, solve
 from .triangle import disk_needed, memory_needed
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "expected_calibration_error",
     "fit_temperature",
     "flops",
+    "memory_budget",
     "memory_needed",
     "probabilities",
     "reliability",

@@ -16,11 +16,16 @@ from .ridge import choose_alpha
 from .triangle import Triangle, allocate
 
 MAX_RESIDUAL = 1e-6
-MEMORY_SHARE = 0.85  # of what is available, when no budget is given
+_MEMORY_SHARE = 0.85  # of what is available, when no budget is given
 
 
 class JitterWarning(RuntimeWarning):
     """The matrix could be solved only after adding to its diagonal."""
+
+
+def memory_budget(memory: int | None) -> int:
+    """The bytes that were allowed, or else most of what is available."""
+    return int(_MEMORY_SHARE * available_memory()) if memory is None else whole("memory", memory, 1)
 
 
 def solve(
@@ -53,9 +58,8 @@ def solve(
         If K + alpha·I is singular or indefinite to working precision.
     """
     targets = _checked_targets(targets, matrix.shape)
-    if memory is None:
-        memory = int(MEMORY_SHARE * available_memory())
-    factor = allocate(len(targets), whole("memory", memory, 0), scratch)
+    memory = memory_budget(memory)
+    factor = allocate(len(targets), memory, scratch)
     if isinstance(alpha, str):
         one_of("alpha, if not a number,", alpha, ["auto"])
         alpha = choose_alpha(matrix, targets, memory, factor.block)
