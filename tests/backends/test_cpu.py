@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import convkernels as ck
 from convkernels.backends.cpu import emitter, engine, loops
 from convkernels.backends.cpu.layout import Arrangement, Layout
-from convkernels.backends.cpu.passes import run_pass
+from convkernels.backends.cpu.passes import Variant, run_pass
 from convkernels.backends.cpu.target import Target, optimized
 from convkernels.plan import Recipe
 from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
@@ -114,7 +114,7 @@ def test_portable_path():
 def test_other_processors_get_vector_code(target, instruction):
     recipe = Recipe(3, True, False, None, "relu", 0.0, False)
     layout = Layout(target, "float32", 2, Arrangement.GRID)
-    module = loops.module_of(run_pass, layout, recipe, False, 1, 1)
+    module = loops.module_of(run_pass, layout, recipe, Variant(planes=2, lead=1))
     parsed, machine = optimized(module, target)
     assert instruction in machine.emit_assembly(parsed)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from .emitter import WORD, Int, Vector
+from .emitter import WORD, Int
 from .layout import Frame, Layout, Pair, Word
 from .slab import Slab
 from .target import load
@@ -28,7 +28,7 @@ def module_of(write: Callable[..., None], layout: Layout, *options: Any) -> ir.M
     return slab.m.finish()
 
 
-def load_images(slab: Slab, unrolled: int | None) -> None:
+def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
     """Σ x·z over the channels, whose number is ``unrolled`` or else in the step."""
     m, slot_bytes = slab.m, slab.layout.target.vector_bytes
     target, channel_bytes = slab.scratch(slab.step[Word.TARGET]), slab.step[Word.COUNT] * slot_bytes
@@ -48,20 +48,16 @@ def load_images(slab: Slab, unrolled: int | None) -> None:
             else:
                 with m.loop(0, channel_bytes, slot_bytes) as offset:
                     add_channel(offset)
-            _write_first_covariance(slab, cov(), out + c * slab.cell)
+            slab.write([cov(), m.constant(0.0)][:planes], out + c * slab.cell)
 
 
-def load_given(slab: Slab) -> None:
+def load_given(slab: Slab, planes: int) -> None:
     """The images' covariance, as BLAS computed it."""
     target, given = slab.scratch(slab.step[Word.TARGET]), slab.frame[Frame.GIVEN]
     cell_bytes, chain_bytes = slab.frame[Frame.GIVEN_CELL], slab.frame[Frame.GIVEN_CHAIN]
     with slab.pairs(0) as (r, row), slab.pairs(1) as (c, col):
         cov = slab.m.load(given + (row[Pair.SOURCES] + col[Pair.SOURCES]) * cell_bytes, chain_bytes)
-        _write_first_covariance(slab, cov, target + r * slab.pitch + c * slab.cell)
-
-
-def _write_first_covariance(slab: Slab, cov: Vector, address: Int) -> None:
-    slab.write([cov, slab.m.constant(0.0)][: slab.layout.planes], address)
+        slab.write([cov, slab.m.constant(0.0)][:planes], target + r * slab.pitch + c * slab.cell)
 
 
 def load_tensor(slab: Slab, dtype: str) -> None:

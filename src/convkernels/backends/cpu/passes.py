@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import product
+from typing import NamedTuple
 
 from ...plan import Recipe
 from ..formulas import FORMULAS, Two, finish_cell
@@ -12,14 +13,22 @@ from .layout import Frame, Line, Pair, Word
 from .slab import Slab
 
 
-def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: int) -> None:
-    """A `Pass`. With ``record``, the slab holds variances, and their summaries are stored.
+class Variant(NamedTuple):
+    """What a pass's loop is specialised for, beyond its recipe."""
 
-    The sum over taps is separable. While one row's vertical sums are summed horizontally and
-    activated, the next row's are formed, so that loads and additions overlap the arithmetic.
-    With a ``lead`` (see `tables.regular_lead`), columns are counted and not looked up, and
-    ``span`` of them are taken at a time.
+    planes: int  # of the source that it reads; Θ is 0 if it is left out
+    lead: int | None = None  # see `tables.regular_lead`; with one, columns are not looked up
+    span: int = 1  # such columns at a time, 1 or 2
+    record: bool = False  # the slab holds variances, and their summaries are to be stored
+
+
+def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
+    """A `Pass`, whose sum over taps is separable.
+
+    While one row's vertical sums are summed horizontally and activated, the next row's are formed,
+    so that loads and additions overlap the arithmetic.
     """
+    planes, lead, span, record = variant
     m, step, frame, taps = slab.m, slab.step, slab.frame, range(recipe.taps)
     source, target, skip = (slab.scratch(step[w]) for w in (Word.SOURCE, Word.TARGET, Word.SKIP))
     zero_row = slab.scratch(frame[Frame.ZERO_ROW])
@@ -36,7 +45,7 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
         return [m.choose(at < 0, zero_row, source + at * slab.pitch) for at in positions]
 
     def sum_vertically(under: list[Int], into: Int, c: Int) -> None:
-        slab.write(_total([slab.read(row + c * slab.cell) for row in under]), into + c * slab.cell)
+        slab.write(_sum(slab, [row + c * slab.cell for row in under], planes), into + c * slab.cell)
 
     def summaries(x: Int, z: Int, cov: Vector) -> tuple[Two, Two]:
         if record and recipe.activation:
@@ -50,10 +59,11 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
         )
 
     def finish(total: list[Vector], x: Int, z: Int, skipped: Int, out: Int) -> None:
+        absent = [m.constant(-0.0)] * (slab.layout.planes - planes)  # adding −0 compiles to nothing
         cell = finish_cell(
             m,
             recipe,
-            total,
+            total + absent,
             (gain, bias, skip_gain),
             lambda: slab.read(skipped),
             lambda cov: summaries(x, z, cov),
@@ -69,7 +79,7 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
                 dx, dz, ds, *offsets = (col[word] for word in range(Pair.SOURCES + recipe.taps))
                 for _ in m.in_turns():
                     look_ahead(c)
-                    total = _total([slab.read(current + offset) for offset in offsets])
+                    total = _sum(slab, [current + offset for offset in offsets], planes)
                     finish(total, x + dx, z + dz, skipped + ds, out + c * slab.cell)
             with m.loop(col_count, reach) as c:
                 look_ahead(c)
@@ -84,7 +94,7 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
                         look_ahead(c + k)
                     window = range(-lead, recipe.taps - lead + width - 1)
                     cells = [current + c * slab.cell + k * slab.cell for k in window]
-                    for k, total in enumerate(_window_sums(slab, cells, width)):
+                    for k, total in enumerate(_window_sums(slab, cells, planes, width)):
                         pixel, cell = (c + k) * (2 * slot_bytes), (c + k) * slab.cell
                         finish(total, x + pixel, z + pixel, skipped + cell, out + cell)
 
@@ -94,7 +104,7 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
         return
     with m.only_if(row_count > 0), m.only_if(col_count > 0):
         if lead is not None:  # the padding after the sums; that before them is never written
-            zeros = [m.constant(0.0)] * slab.layout.planes
+            zeros = [m.constant(0.0)] * planes
             for into, beyond in product(sums, range(recipe.taps - 1 - lead)):
                 slab.write(zeros, into + (col_count + beyond) * slab.cell)
         under = rows_under(rows + row_line[Line.FIRST])
@@ -108,13 +118,14 @@ def run_pass(slab: Slab, recipe: Recipe, record: bool, lead: int | None, span: i
             run_row(row, target + r * slab.pitch, current, look_ahead)
 
 
-def _window_sums(slab: Slab, cells: list[Int], width: int) -> list[list[Vector]]:
+def _window_sums(slab: Slab, cells: list[Int], planes: int, width: int) -> list[list[Vector]]:
     """The sums over one window of taps, or over two neighbours, which share all taps but one."""
     if width == 1:
-        return [_total([slab.read(cell) for cell in cells])]
-    shared = _total([slab.read(cell) for cell in cells[1:-1]])
-    return [_total([shared, slab.read(end)]) for end in (cells[0], cells[-1])]
+        return [_sum(slab, cells, planes)]
+    shared = _sum(slab, cells[1:-1], planes)
+    return [list(map(operator.add, shared, slab.read(end))) for end in (cells[0], cells[-1])]
 
 
-def _total(cells: list[list[Vector]]) -> list[Vector]:
-    return [reduce(operator.add, plane) for plane in zip(*cells, strict=True)]
+def _sum(slab: Slab, cells: list[Int], planes: int) -> list[Vector]:
+    values = [slab.read(cell)[:planes] for cell in cells]
+    return [reduce(operator.add, plane) for plane in zip(*values, strict=True)]

@@ -1,18 +1,18 @@
 """Write a program as tables of 64-bit words, for the walker and the loops to follow."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Step
+from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Stage, Step
 from ..formulas import FORMULAS
 from . import loops
 from .emitter import WORD
 from .layout import Frame, Layout, Line, Word
-from .passes import run_pass
+from .passes import Variant, run_pass
 
 _MOST_UNROLLED_CHANNELS = 4
 _MOST_REGULAR_TAPS = 7
@@ -33,7 +33,8 @@ class Tables:
 
         stages = []
         for stage, buffers in zip(program.stages, self.memory.buffers, strict=True):
-            steps = self._keep([self._step(step, buffers) for step in stage.steps])
+            bare = _bare_values(stage)
+            steps = self._keep([self._step(step, buffers, bare) for step in stage.steps])
             widths = np.max([step.cols.lengths for step in stage.steps], axis=0)
             pitches = self._keep(_pitch(widths) * layout.cell_bytes())[0]
             stages.append((*steps, *stage.lines, pitches))
@@ -46,12 +47,12 @@ class Tables:
         self._kept.append(array := np.ascontiguousarray(words, np.int64))
         return array.ctypes.data, array.ctypes.data + array.nbytes
 
-    def _step(self, step: Step, buffers: dict[int, int]) -> np.ndarray:
+    def _step(self, step: Step, buffers: dict[int, int], bare: set[int]) -> np.ndarray:
         words = np.zeros(len(Word), np.int64)
         if isinstance(step, Load):
-            tables = self._load(step, words)
+            tables = self._load(step, words, 1 if step.target in bare else self.layout.planes)
         elif isinstance(step, Pass):
-            tables = self._pass(step, words)
+            tables = self._pass(step, words, 1 if step.source in bare else self.layout.planes)
             words[Word.SKIP] = 0 if step.skip is None else buffers[step.skip]
         else:
             tables = self._pool(step, words)
@@ -66,7 +67,7 @@ class Tables:
     def _loop(self, write: Callable[..., None], *options: object) -> int:
         return loops.address_of(write, self.layout, *options)
 
-    def _load(self, step: Load, words: np.ndarray) -> list[np.ndarray]:
+    def _load(self, step: Load, words: np.ndarray, planes: int) -> list[np.ndarray]:
         _, width, channels = self.plan.image_shape
         columns = len(self.program.input_pairs[1])
         if step.tensor is not None:
@@ -74,24 +75,24 @@ class Tables:
             words[Word.LOOP] = self._loop(loops.load_tensor, self.layout.tensor_dtype(shape))
             words[Word.SOURCE], columns = self.memory.tensors[step.tensor], shape[1]
         elif self.given:
-            words[Word.LOOP] = self._loop(loops.load_given)
+            words[Word.LOOP] = self._loop(loops.load_given, planes)
         else:
             unrolled = channels if channels <= _MOST_UNROLLED_CHANNELS else None
-            words[Word.LOOP] = self._loop(loops.load_images, unrolled)
+            words[Word.LOOP] = self._loop(loops.load_images, planes, unrolled)
             words[Word.COUNT] = channels
         pixel = channels * self.layout.target.vector_bytes
         return [_axis_table(step.rows, width * pixel, columns), _axis_table(step.cols, pixel, 1)]
 
-    def _pass(self, step: Pass, words: np.ndarray) -> list[np.ndarray]:
+    def _pass(self, step: Pass, words: np.ndarray, planes: int) -> list[np.ndarray]:
         records = self.program is self.plan.variances and step.recipe.activation is not None
         if records:
-            words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, True, None, 1)
+            words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, Variant(planes, record=True))
         if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
             words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
         else:
             lead = regular_lead(step)
-            span = 2 if lead is not None and step.recipe.taps > 2 and self._may_regroup() else 1
-            words[Word.LOOP] = self._loop(run_pass, step.recipe, False, lead, span)
+            span = 2 if lead is not None and step.recipe.taps > 2 and self._may_regroup else 1
+            words[Word.LOOP] = self._loop(run_pass, step.recipe, Variant(planes, lead, span))
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
         slot = self.layout.target.vector_bytes
@@ -101,6 +102,7 @@ class Tables:
             _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
         ]
 
+    @cached_property
     def _may_regroup(self) -> bool:
         """Whether taps may be summed in another order than they were for the variances.
 
@@ -115,6 +117,13 @@ class Tables:
         words[Word.LOOP] = self._loop(loops.run_pool, self.layout.tensor_dtype(shape))
         words[Word.COUNT] = len(step.tensors)
         return pool_tables(step, shape, [self.memory.tensors[t] for t in step.tensors], self.layout)
+
+
+def _bare_values(stage: Stage) -> set[int]:
+    """The images' covariance, if only passes' taps read it. Its Θ of 0 is then never written."""
+    loaded = {step.target for step in stage.steps if isinstance(step, Load) and step.tensor is None}
+    pooled = {step.source for step in stage.steps if isinstance(step, Pool)}
+    return loaded - pooled - {step.skip for step in stage.steps if isinstance(step, Pass)}
 
 
 def block_slots(plan: Plan, given: bool) -> int:
