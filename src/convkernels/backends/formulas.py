@@ -80,7 +80,7 @@ def _relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     w, u = _gap(m, size, x, z), m.fma(x[0], z[0], -size)
     root = m.quick_sqrt(w)
     rectified = m.maximum(0.0, s) if recipe.signed else s
-    value = m.fma(u * root, polynomial(m, RELU_VALUE[m.dtype], w), rectified)
+    value = m.fma(u * polynomial(m, RELU_VALUE[m.dtype], w), root, rectified)
     angle = polynomial(m, RELU_ANGLE[m.dtype], w)
     if recipe.signed:  # θ(−ρ) = π − θ(ρ)
         return value, 0.5 + m.copysign(m.fma(-root, angle, 0.5), s)
