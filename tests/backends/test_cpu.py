@@ -12,8 +12,9 @@ import convkernels as ck
 from convkernels.backends.cpu import emitter, engine, loops
 from convkernels.backends.cpu.layout import Arrangement, Layout
 from convkernels.backends.cpu.passes import Variant, run_pass
+from convkernels.backends.cpu.tables import window_cells
 from convkernels.backends.cpu.target import Target, optimized
-from convkernels.plan import Recipe
+from convkernels.plan import Recipe, make_plan
 from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
 from tests.peers import CASES, TOLERANCE
 from tests.strategies import ACTIVATIONS, problems
@@ -134,10 +135,26 @@ def test_the_512_bit_layout_with_a_stand_in_for_its_one_special_instruction(dtyp
     for name in ("flatten", "circular", "inner_pools"):
         test_peer_values(name, dtype)
     test_values_do_not_depend_on_threads_or_neighbours("ntk")
+    assert_matches_reference("cpu", ck.presets.lap_net(2), draw(15, 2, 28, 1), dtype, "ntk")  # wide
     features = ck.PatchFeatures(40, 2).fit(images := draw(3, 5, 5, 1))
     assert_matches_reference(
         "cpu", ck.presets.lap_net(2, 1), images, dtype, "nngp", features=features
     )
+
+
+@pytest.mark.parametrize(
+    ("network", "planes", "features", "expected"),
+    [
+        (ck.presets.lap_net(5), 1, "+avx512f", Arrangement.GRID),
+        (ck.presets.lap_net(5), 2, "+avx512f", Arrangement.NARROW_GRID),
+        (ck.presets.convnet_gp(), 1, "+avx512f", Arrangement.NARROW_GRID),
+        (ck.presets.convnet_gp(), 2, "+avx2", Arrangement.GRID),
+    ],
+)
+def test_jobs_narrow_when_512_bit_rows_overflow_the_cache(network, planes, features, expected):
+    window = window_cells(make_plan((network,), (28, 28, 1)).kernels)
+    layout = Layout(Target("", "", features), "float32", planes, Arrangement.GRID)
+    assert layout.arranged_for(64, 64, window).arrangement is expected
 
 
 def test_one_newton_step_refines_a_14_bit_estimate():

@@ -13,7 +13,7 @@ from ...plan import Plan, Program
 from .. import products
 from ..engine import FeatureMap
 from .layout import Arrangement, Layout
-from .tables import Tables, block_slots, scratch_of
+from .tables import Tables, block_slots, scratch_of, window_cells
 from .target import host
 from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
 
@@ -96,7 +96,9 @@ class CpuEngine:
 
     def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
         m, n, program = len(x.images), len(z.images), self.plan.kernels
-        layout = self.layout if self.features else self.layout.arranged_for(m, n)
+        layout = (
+            self.layout if self.features else self.layout.arranged_for(m, n, window_cells(program))
+        )
         height, width = unit = layout.job_shape
         grid = -(-m // height), -(-n // width)
         top, left = np.indices(grid).reshape(2, -1) * [[height], [width]]

@@ -13,6 +13,8 @@ import numpy as np
 
 from .target import Target
 
+_NEAREST_CACHE = 48 << 10  # bytes
+
 
 class Side(NamedTuple):
     """Whether x, or z, is a different image in each lane, and in each chain."""
@@ -29,6 +31,7 @@ class Arrangement(Enum):
 
     # x, z, the chains, and the measured cost of a pair
     GRID = Side(False, True), Side(True, False), 4, 1.0  # reads the fewest bytes of images
+    NARROW_GRID = Side(False, True), Side(True, False), 2, 1.0  # where GRID overflows the cache
     ROW = Side(False, False), Side(True, True), 2, 1.25  # wastes nothing on a single x
     COLUMN = Side(True, True), Side(False, False), 2, 1.25
     PAIRED = Side(True, True), Side(True, True), 1, 1.8  # x[k] with z[k]
@@ -61,14 +64,19 @@ class Layout(NamedTuple):
         x, z = (lanes**side.per_lane * chains**side.per_chain for side in self.arrangement.sides)
         return x, z
 
-    def arranged_for(self, m: int, n: int) -> "Layout":
-        """This layout, in the arrangement that covers an m × n matrix soonest."""
+    def arranged_for(self, m: int, n: int, window: float) -> "Layout":
+        """This layout, in the arrangement that covers an m × n matrix soonest.
+
+        ``window`` is how many cells a pass works on at a time.
+        """
 
         def cost(layout: Layout) -> float:
             height, width = layout.job_shape
             return -(-m // height) * -(-n // width) * layout.job_size * layout.arrangement.cost
 
-        choices = Arrangement.GRID, Arrangement.ROW, Arrangement.COLUMN
+        narrow = self.target.is_wide and window * self.cell_bytes() > _NEAREST_CACHE
+        grid = Arrangement.NARROW_GRID if narrow else Arrangement.GRID
+        choices = grid, Arrangement.ROW, Arrangement.COLUMN
         return min((self._replace(arrangement=each) for each in choices), key=cost)
 
     def plane_bytes(self, dtype: str = "") -> int:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from .emitter import WORD, Emitter, Int, Vector
 from .layout import Frame, Layout, Line, Pair, Word
 
+_PREFETCH_BYTES = 512  # ahead in an image's slots, which come from the last level of cache
+
 
 class Slab:
     def __init__(self, layout: Layout) -> None:
@@ -42,6 +44,8 @@ class Slab:
     def slot(self, which: int, address: Int) -> Vector:
         """One slot of each pair's x (``which`` is 0) or z."""
         side = self.layout.arrangement.sides[which]
+        if self.layout.target.is_wide:
+            self.m.prefetch(address + _PREFETCH_BYTES)
         if side.per_lane:
             return self.m.load(address, self.block_bytes if side.per_chain else 0)
         return self.m.broadcast(address, self.layout.itemsize if side.per_chain else 0)

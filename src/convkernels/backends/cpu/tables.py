@@ -130,6 +130,17 @@ def block_slots(plan: Plan, given: bool) -> int:
     return (0 if given else int(np.prod(plan.image_shape))) + 2 * plan.summary_size
 
 
+@lru_cache(maxsize=32)
+def window_cells(program: Program) -> float:
+    """The cells in the rows under a filter and the two rows of sums, on average over the work."""
+    cells = weighted = 0
+    for step in program.steps:
+        if isinstance(step, Pass):
+            cells += len(step.rows) * len(step.cols)
+            weighted += len(step.rows) * int(np.sum(step.cols.lengths**2)) * (step.recipe.taps + 2)
+    return weighted / max(cells, 1)
+
+
 class Scratch:
     """The map of a thread's own memory: tensors, then rows, then slab buffers. All in bytes."""
 

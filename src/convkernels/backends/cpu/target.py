@@ -19,14 +19,19 @@ class Target(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def is_wide(self) -> bool:
+        """Whether a register is a whole cache line. The caches then limit the loops' speed too."""
+        return "+avx512f" in self.features.split(",")
+
+    @property
     def vector_bytes(self) -> int:
         """On NEON and SSE, LLVM splits each vector into two registers."""
-        return 64 if "+avx512f" in self.features.split(",") else 32
+        return 64 if self.is_wide else 32
 
     @property
     def chains_at_once(self) -> int:
         """How many activations fit in the registers, beside their polynomials' coefficients."""
-        return 4 if self.vector_bytes == 64 else 1
+        return 4 if self.is_wide else 1
 
 
 @cache
