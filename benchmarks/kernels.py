@@ -24,6 +24,7 @@ from convkernels import data
 from convkernels.plan import make_plan
 
 CELLS = 3e9  # in one timed call
+LANES = 16  # in the widest register, so that no pairs are padding
 
 
 def seconds(work):
@@ -47,7 +48,7 @@ def images_of(name):
 def measure(workload, images):
     """Seconds for each entry, the matrix product's GFLOP/s, and the most working memory."""
     cells = make_plan((workload.network,), workload.image_shape).kernels.cells
-    side = 8 * math.ceil(math.sqrt(CELLS / cells) / 8)
+    side = LANES * math.ceil(math.sqrt(CELLS / cells) / LANES)
     x, z = images[:side], images[side : 2 * side]
 
     def run():
