@@ -120,8 +120,9 @@ def test_other_processors_get_vector_code(target, instruction):
     assert instruction in machine.emit_assembly(parsed)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_512_bit_layout_with_a_stand_in_for_its_one_special_instruction(dtype, monkeypatch):
+@pytest.fixture
+def wide(monkeypatch):
+    """The AVX-512 loops on any processor, with a stand-in for their one special instruction."""
     call = emitter.Emitter.call
 
     def with_estimate(self, name, kind, *arguments):
@@ -132,14 +133,30 @@ def test_the_512_bit_layout_with_a_stand_in_for_its_one_special_instruction(dtyp
 
     monkeypatch.setattr(emitter.Emitter, "call", with_estimate)
     monkeypatch.setattr(engine, "host", lambda: Target("", "512 bits", "+avx512f"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_512_bit_layout(wide, dtype):
     for name in ("flatten", "circular", "inner_pools"):
         test_peer_values(name, dtype)
     test_values_do_not_depend_on_threads_or_neighbours("ntk")
-    assert_matches_reference("cpu", ck.presets.lap_net(2), draw(15, 2, 28, 1), dtype, "ntk")  # wide
     features = ck.PatchFeatures(40, 2).fit(images := draw(3, 5, 5, 1))
     assert_matches_reference(
         "cpu", ck.presets.lap_net(2, 1), images, dtype, "nngp", features=features
     )
+
+
+@pytest.mark.parametrize("kind", ["nngp", "ntk"])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (4, 1), (2, 2), (5, 6)])
+def test_sliding_sums_at_every_edge(wide, shape, kind):
+    block = [ck.Conv(3, bias_var=0.1), ck.ReLU()]
+    rest = ck.Residual(block), ck.Conv(5), ck.ReLU(), *block  # the 5×5 reuses the carried row
+    network = ck.Sequential(*block, *rest, ck.GlobalAvgPool(), ck.Dense())
+    assert_matches_reference("cpu", network, draw(9, *shape, 1), "float64", kind)
+
+
+def test_sliding_sums_keep_the_diagonal_exact(wide):
+    test_a_deep_ntk_is_accurate_on_the_diagonal()
 
 
 @pytest.mark.parametrize(
@@ -151,7 +168,7 @@ def test_the_512_bit_layout_with_a_stand_in_for_its_one_special_instruction(dtyp
         (ck.presets.convnet_gp(), 2, "+avx2", Arrangement.GRID),
     ],
 )
-def test_jobs_narrow_when_512_bit_rows_overflow_the_cache(network, planes, features, expected):
+def test_512_bit_jobs_narrow_for_the_ntk_and_for_large_filters(network, planes, features, expected):
     window = window_cells(make_plan((network,), (28, 28, 1)).kernels)
     layout = Layout(Target("", "", features), "float32", planes, Arrangement.GRID)
     assert layout.arranged_for(64, 64, window).arrangement is expected

@@ -31,7 +31,7 @@ class Arrangement(Enum):
 
     # x, z, the chains, and the measured cost of a pair
     GRID = Side(False, True), Side(True, False), 4, 1.0  # reads the fewest bytes of images
-    NARROW_GRID = Side(False, True), Side(True, False), 2, 1.0  # where GRID overflows the cache
+    NARROW_GRID = Side(False, True), Side(True, False), 2, 1.0  # needs half the cache
     ROW = Side(False, False), Side(True, True), 2, 1.25  # wastes nothing on a single x
     COLUMN = Side(True, True), Side(False, False), 2, 1.25
     PAIRED = Side(True, True), Side(True, True), 1, 1.8  # x[k] with z[k]
@@ -74,8 +74,8 @@ class Layout(NamedTuple):
             height, width = layout.job_shape
             return -(-m // height) * -(-n // width) * layout.job_size * layout.arrangement.cost
 
-        narrow = self.target.is_wide and window * self.cell_bytes() > _NEAREST_CACHE
-        grid = Arrangement.NARROW_GRID if narrow else Arrangement.GRID
+        crowded = self.planes > 1 or window * self.cell_bytes() > _NEAREST_CACHE
+        grid = Arrangement.NARROW_GRID if crowded and self.target.is_wide else Arrangement.GRID
         choices = grid, Arrangement.ROW, Arrangement.COLUMN
         return min((self._replace(arrangement=each) for each in choices), key=cost)
 

@@ -1,7 +1,7 @@
 """The inner loops: one for each kind of step, specialised and compiled when first needed.
 
 A loop takes one slab through one step. It depends on the step's recipe and on nothing else about
-the network, so a few of them serve most networks. That of a `Pass` is in passes.py.
+the network, so a few of them serve most networks. Those of a `Pass` are in passes.py.
 """
 
 from collections.abc import Callable

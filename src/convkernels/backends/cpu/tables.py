@@ -12,7 +12,7 @@ from ..formulas import FORMULAS
 from . import loops
 from .emitter import WORD
 from .layout import Frame, Layout, Line, Word
-from .passes import Variant, run_pass
+from .passes import Variant, run_pass, slide_pass
 
 _MOST_UNROLLED_CHANNELS = 4
 _MOST_REGULAR_TAPS = 7
@@ -89,6 +89,8 @@ class Tables:
             words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, Variant(planes, record=True))
         if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
             words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
+        elif self.layout.target.is_wide and slides(step):
+            words[Word.LOOP] = self._loop(slide_pass, step.recipe, planes)
         else:
             lead = regular_lead(step)
             span = 2 if lead is not None and step.recipe.taps > 2 and self._may_regroup else 1
@@ -185,16 +187,26 @@ def regular_lead(step: Pass) -> int | None:
     """
     cols, taps = step.cols, step.recipe.taps
     position, lead = _positions(cols), (taps - 1) // 2
-    sources = position[:, None] + np.arange(taps) - lead
-    inside = (sources >= 0) & (sources < np.repeat(cols.lengths, cols.lengths)[:, None])
     first_pixels = cols.pixels[np.arange(len(cols)) - position]
     regular = (
         taps <= _MOST_REGULAR_TAPS
-        and np.array_equal(cols.sources, np.where(inside, sources, -1))
+        and _reads_neighbours(cols, lead)
         and np.array_equal(cols.pixels, first_pixels + position[:, None])
         and (step.skip is None or np.array_equal(cols.skips, position))
     )
     return lead if regular else None
+
+
+def slides(step: Pass) -> bool:
+    """Whether `slide_pass` can run the step."""
+    return step.recipe.taps == 3 and regular_lead(step) == 1 and _reads_neighbours(step.rows, 1)
+
+
+def _reads_neighbours(axis: Axis, lead: int) -> bool:
+    """Whether the taps are consecutive, from ``lead`` before the pair, with padding at the ends."""
+    sources = _positions(axis)[:, None] + np.arange(axis.sources.shape[1]) - lead
+    inside = (sources >= 0) & (sources < np.repeat(axis.lengths, axis.lengths)[:, None])
+    return np.array_equal(axis.sources, np.where(inside, sources, -1))
 
 
 def _positions(axis: Axis) -> np.ndarray:
