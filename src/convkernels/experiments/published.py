@@ -67,8 +67,9 @@ class PosterResult:
 
     def run(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> list[Figure]:
         model = self._model(train, store, runtime).fit(train.images, train.labels)
-        error = 1 - on_test_images(model, test.images, test.known_labels).accuracy
-        return [Figure(f"{self.title}, {self.split} error", 100 * error, self.error, 1 - error)]
+        accuracy = on_test_images(model, test.images, test.known_labels).accuracy
+        what = f"{self.title}, {self.split} error"
+        return [Figure(what, _percent(1 - accuracy), self.error, accuracy)]
 
     def _model(self, train: Split, store: StrPath, runtime: dict[str, Any]) -> KernelClassifier:
         settings = poster_protocol(train.images) | runtime
@@ -125,7 +126,7 @@ class TableResult:
         return [
             Figure(
                 cell.setting,
-                100 * cell.accuracy,
+                _percent(cell.accuracy),
                 _tables()[self.table][cell.kind, cell.depth, cell.radius, cell.flip],
                 cell.accuracy,
             )
@@ -172,6 +173,10 @@ def all_results() -> dict[str, Result]:
         for table, cells in _tables().items()
         for _, depth, radius, flip in sorted(cells)
     }
+
+
+def _percent(fraction: float) -> float:
+    return round(100 * fraction, 10)  # 0.84, and not 0.8399999999999963
 
 
 @cache
