@@ -77,7 +77,7 @@ class Gram:
         """The bytes in use while one tile is computed."""
         height, width = (min(self.side, count) for count in self.shape[1:])
         values = 5 * 8 * self.shape[0] * height * width  # float64, and a few temporaries
-        images = max(height, _LEAST_BATCH) + max(width, _LEAST_BATCH)
+        images = 2 * max(height, _LEAST_BATCH) + max(width, _LEAST_BATCH)  # x, in two layouts
         return self.evaluator.engine.working_memory + images * self.prepared_bytes + values
 
     def _default_side(self) -> int:

@@ -1,7 +1,7 @@
 """Pack images into blocks, cut the pairs into jobs, and put the jobs' results in order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -27,10 +27,23 @@ _tables = lru_cache(maxsize=32)(Tables)
 class Batch:
     images: np.ndarray
     blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to fill any job
+    _regrouped: "Batch | None" = field(default=None, init=False)  # a row of tiles reuses it
 
     def addresses(self, indices: np.ndarray) -> np.ndarray:
         block, lane = np.divmod(indices, self.blocks.shape[2])
         return self.blocks.ctypes.data + block * self.blocks[0].nbytes + lane * self.blocks.itemsize
+
+    def regrouped(self, size: int) -> "Batch":
+        """The same images in blocks of ``size``, which divides the lanes."""
+        _, slots, lanes = self.blocks.shape
+        if size == lanes:
+            return self
+        if self._regrouped is None or self._regrouped.blocks.shape[2] != size:
+            groups = self.blocks.view(f"V{size * self.blocks.itemsize}")  # NumPy copies these whole
+            block, group = np.divmod(np.arange(-(-len(self.images) // size)), lanes // size)
+            blocks = np.ascontiguousarray(groups[block, :, group]).view(self.blocks.dtype)
+            self._regrouped = Batch(self.images, blocks.reshape(len(blocks), slots, size))
+        return self._regrouped
 
 
 class CpuEngine:
@@ -99,6 +112,7 @@ class CpuEngine:
         layout = (
             self.layout if self.features else self.layout.arranged_for(m, n, window_cells(program))
         )
+        x, z = map(Batch.regrouped, (x, z), layout.block_sizes)
         height, width = unit = layout.job_shape
         grid = -(-m // height), -(-n // width)
         top, left = np.indices(grid).reshape(2, -1) * [[height], [width]]

@@ -1,9 +1,9 @@
 """Where things are in memory: the agreement between the tables, the walker and the loops.
 
-Images are held in *blocks* of one SIMD register's lanes: an array (slots, lanes) whose slots are
-the pixels, as (H, W, C), and then two numbers for each summary. A *job* is the pairs of images
-that go through a program together: one in each lane of a few registers, the *chains*. A slab's cell
-holds K, and then Θ, for them all.
+Images are held in *blocks*: an array (slots, images) whose slots are the pixels, as (H, W, C), and
+then two numbers for each summary. A *job* is the pairs of images that go through a program
+together: one in each lane of a few registers, the *chains*. A slab's cell holds K, and then Θ, for
+them all.
 """
 
 from enum import Enum, IntEnum
@@ -64,6 +64,17 @@ class Layout(NamedTuple):
         x, z = (lanes**side.per_lane * chains**side.per_chain for side in self.arrangement.sides)
         return x, z
 
+    @property
+    def block_sizes(self) -> tuple[int, int]:
+        """The images in a block of x, and of z. A job uses them all, so it wastes no cache."""
+        x, z = (min(count, self.lanes) for count in self.job_shape)
+        return x, z
+
+    @property
+    def slot_bytes(self) -> tuple[int, int]:
+        x, z = self.block_sizes
+        return x * self.itemsize, z * self.itemsize
+
     def arranged_for(self, m: int, n: int, window: float) -> "Layout":
         """This layout, in the arrangement that covers an m × n matrix soonest.
 
@@ -112,7 +123,7 @@ class Frame(IntEnum):
     SUMS = 7  # two rows of vertical sums, each with zero cells before it
     OTHER_SUMS = 8
     PITCH = 9  # the bytes from one row of the slab to the next
-    BLOCK_BYTES = 10
+    BLOCK_BYTES = 10  # of a block with an image in each lane
 
 
 class Head(IntEnum):

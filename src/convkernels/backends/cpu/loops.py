@@ -30,24 +30,24 @@ def module_of(write: Callable[..., None], layout: Layout, *options: Any) -> ir.M
 
 def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
     """Σ x·z over the channels, whose number is ``unrolled`` or else in the step."""
-    m, slot_bytes = slab.m, slab.layout.target.vector_bytes
-    target, channel_bytes = slab.scratch(slab.step[Word.TARGET]), slab.step[Word.COUNT] * slot_bytes
+    m, slot_bytes = slab.m, slab.layout.slot_bytes
+    target, channels = slab.scratch(slab.step[Word.TARGET]), slab.step[Word.COUNT]
     with slab.pairs(0) as (r, row):
         x, z = slab.frame[Frame.X] + row[Pair.X], slab.frame[Frame.Z] + row[Pair.Z]
         out = target + r * slab.pitch
         with slab.pairs(1) as (c, col):
             cov, pixels = m.variable(), (x + col[Pair.X], z + col[Pair.Z])
 
-            def add_channel(offset: Int | int) -> None:
-                a, b = (slab.slot(k, pixels[k] + offset) for k in (0, 1))
+            def add_channel(channel: Int | int) -> None:
+                a, b = (slab.slot(k, pixels[k] + channel * slot_bytes[k]) for k in (0, 1))
                 cov(m.fma(a, b, cov()))
 
             if unrolled:
                 for channel in range(unrolled):
-                    add_channel(channel * slot_bytes)
+                    add_channel(channel)
             else:
-                with m.loop(0, channel_bytes, slot_bytes) as offset:
-                    add_channel(offset)
+                with m.loop(0, channels) as counter:
+                    add_channel(counter)
             slab.write([cov(), m.constant(0.0)][:planes], out + c * slab.cell)
 
 

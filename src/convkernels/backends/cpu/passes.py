@@ -41,7 +41,7 @@ class _Finisher:
 
     def __init__(self, slab: Slab, recipe: Recipe, record: bool = False) -> None:
         self.slab, self.recipe, self.record = slab, recipe, record
-        self.slot_bytes = slab.layout.target.vector_bytes
+        self.x_slot, self.z_slot = slab.layout.slot_bytes
         self.skip, self.target = (slab.scratch(slab.step[w]) for w in (Word.SKIP, Word.TARGET))
         gain, bias, skip_gain = (
             slab.m.broadcast(slab.step + w * WORD) for w in (Word.GAIN, Word.BIAS, Word.SKIP_GAIN)
@@ -66,8 +66,8 @@ class _Finisher:
         x, z = row.x + first[Pair.X], row.z + first[Pair.Z]
 
         def place(c: Int) -> _Place:
-            pixel, cell = c * (2 * self.slot_bytes), c * self.slab.cell
-            return _Place(x + pixel, z + pixel, row.skip + cell, row.target + cell)
+            cell, pixels = c * self.slab.cell, (x + c * 2 * self.x_slot, z + c * 2 * self.z_slot)
+            return _Place(*pixels, row.skip + cell, row.target + cell)
 
         return place
 
@@ -83,11 +83,11 @@ class _Finisher:
         if self.record and self.recipe.activation:
             own = FORMULAS[self.recipe.activation].summarize(slab.m, cov)
             slab.m.store(own[0], at.x)
-            slab.m.store(own[1], at.x + self.slot_bytes)
+            slab.m.store(own[1], at.x + self.x_slot)
             return own, own
         return (
-            (slab.slot(0, at.x), slab.slot(0, at.x + self.slot_bytes)),
-            (slab.slot(1, at.z), slab.slot(1, at.z + self.slot_bytes)),
+            (slab.slot(0, at.x), slab.slot(0, at.x + self.x_slot)),
+            (slab.slot(1, at.z), slab.slot(1, at.z + self.z_slot)),
         )
 
 

@@ -44,8 +44,8 @@ class Slab:
     def slot(self, which: int, address: Int) -> Vector:
         """One slot of each pair's x (``which`` is 0) or z."""
         side = self.layout.arrangement.sides[which]
+        if not side.per_lane:
+            return self.m.broadcast(address, self.layout.itemsize if side.per_chain else 0)
         if self.layout.target.is_wide:
             self.m.prefetch(address + _PREFETCH_BYTES)
-        if side.per_lane:
-            return self.m.load(address, self.block_bytes if side.per_chain else 0)
-        return self.m.broadcast(address, self.layout.itemsize if side.per_chain else 0)
+        return self.m.load(address, self.block_bytes if side.per_chain else 0)

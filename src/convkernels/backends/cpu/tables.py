@@ -28,7 +28,7 @@ class Tables:
         self.plan, self.program, self.layout, self.given = plan, program, layout, given
         self.memory = scratch_of(program, layout)
         self.work = max(program.work(plan.image_shape[2]), 1.0)
-        self.block_bytes = block_slots(plan, given) * layout.target.vector_bytes
+        self.slots = block_slots(plan, given)
         self._kept: list[np.ndarray] = []  # words hold the addresses of these
 
         stages = []
@@ -80,7 +80,7 @@ class Tables:
             unrolled = channels if channels <= _MOST_UNROLLED_CHANNELS else None
             words[Word.LOOP] = self._loop(loops.load_images, planes, unrolled)
             words[Word.COUNT] = channels
-        pixel = channels * self.layout.target.vector_bytes
+        pixel = channels * np.array(self.layout.slot_bytes)
         return [_axis_table(step.rows, width * pixel, columns), _axis_table(step.cols, pixel, 1)]
 
     def _pass(self, step: Pass, words: np.ndarray, planes: int) -> list[np.ndarray]:
@@ -97,8 +97,8 @@ class Tables:
             words[Word.LOOP] = self._loop(run_pass, step.recipe, Variant(planes, lead, span))
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
-        slot = self.layout.target.vector_bytes
-        first = self.block_bytes - 2 * (self.plan.summary_size - step.summary) * slot
+        slot = np.array(self.layout.slot_bytes)
+        first = (self.slots - 2 * (self.plan.summary_size - step.summary)) * slot
         return [
             _axis_table(step.rows, step.width * 2 * slot, 1, first),
             _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
@@ -219,8 +219,13 @@ def _bits(values: np.ndarray, dtype: str) -> np.ndarray:
         return values.astype(dtype).view(f"u{np.dtype(dtype).itemsize}").astype(np.int64)
 
 
-def _axis_table(axis: Axis, pixel_bytes: int, unit: int, first: int = 0) -> np.ndarray:
-    """A `Line` for each line, then a `Pair` for each pair, with positions times ``unit``."""
+def _axis_table(
+    axis: Axis, pixel_bytes: np.ndarray, unit: int, first: np.ndarray | int = 0
+) -> np.ndarray:
+    """A `Line` for each line, then a `Pair` for each pair, with positions times ``unit``.
+
+    ``pixel_bytes`` and ``first`` are for a block of x and for one of z.
+    """
     pairs = np.c_[first + axis.pixels * pixel_bytes, axis.skips * unit, axis.sources * unit]
     lengths = axis.lengths
     reach = np.zeros_like(lengths)

@@ -59,7 +59,7 @@ def run_jobs(
             own.scratch = aligned_zeros((memory.size // 8,), "float64")
             own.frame = np.zeros(len(Frame), np.int64)
             own.frame[[Frame.GIVEN_CELL, Frame.GIVEN_CHAIN]] = given.cell_bytes, given.chain_bytes
-            own.frame[Frame.BLOCK_BYTES] = tables.block_bytes
+            own.frame[Frame.BLOCK_BYTES] = tables.slots * tables.layout.target.vector_bytes
             own.frame[Frame.SCRATCH] = own.scratch.ctypes.data
             own.frame[list(memory.rows)] = list(memory.rows.values())
         first, size = words[part].ctypes.data, words[part].nbytes
