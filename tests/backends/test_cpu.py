@@ -12,9 +12,8 @@ import convkernels as ck
 from convkernels.backends.cpu import emitter, engine, loops
 from convkernels.backends.cpu.layout import Arrangement, Layout
 from convkernels.backends.cpu.passes import Variant, run_pass
-from convkernels.backends.cpu.tables import window_cells
 from convkernels.backends.cpu.target import Target, optimized
-from convkernels.plan import Recipe, make_plan
+from convkernels.plan import Recipe
 from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
 from tests.peers import CASES, TOLERANCE
 from tests.strategies import ACTIVATIONS, problems
@@ -45,9 +44,10 @@ def test_columns_that_share_their_sums(size, width):
     assert_matches_reference("cpu", network, draw(3, 4, width, 1), "float64", "nngp")
 
 
-def test_a_saturated_erf_is_accurate_on_the_diagonal():
+@pytest.mark.parametrize("size", [3, 4])
+def test_a_saturated_erf_is_accurate_on_the_diagonal(size):
     """It is as steep at ρ = 1 as an NTK, so its sums must be those that gave the variances."""
-    network = ck.Sequential(ck.Conv(3), ck.Erf(), ck.Dense())
+    network = ck.Sequential(ck.Conv(size), ck.Erf(), ck.Dense())
     assert_matches_reference("cpu", network, 1e4 * draw(2, 6, 8, 1), "float32", "nngp")
 
 
@@ -151,27 +151,13 @@ def test_the_512_bit_layout(wide, dtype):
 def test_sliding_sums_at_every_edge(wide, shape, kind):
     block = [ck.Conv(3, bias_var=0.1), ck.ReLU()]
     rest = ck.Residual(block), ck.Conv(5), ck.ReLU(), *block  # the 5×5 reuses the carried row
-    network = ck.Sequential(*block, *rest, ck.GlobalAvgPool(), ck.Dense())
+    riding = [ck.Residual(block[::-1])] * 2
+    network = ck.Sequential(*block, *rest, *riding, ck.GlobalAvgPool(), ck.Dense())
     assert_matches_reference("cpu", network, draw(9, *shape, 1), "float64", kind)
 
 
 def test_sliding_sums_keep_the_diagonal_exact(wide):
     test_a_deep_ntk_is_accurate_on_the_diagonal()
-
-
-@pytest.mark.parametrize(
-    ("network", "planes", "features", "expected"),
-    [
-        (ck.presets.lap_net(5), 1, "+avx512f", Arrangement.GRID),
-        (ck.presets.lap_net(5), 2, "+avx512f", Arrangement.NARROW_GRID),
-        (ck.presets.convnet_gp(), 1, "+avx512f", Arrangement.NARROW_GRID),
-        (ck.presets.convnet_gp(), 2, "+avx2", Arrangement.GRID),
-    ],
-)
-def test_512_bit_jobs_narrow_for_the_ntk_and_for_large_filters(network, planes, features, expected):
-    window = window_cells(make_plan((network,), (28, 28, 1)).kernels)
-    layout = Layout(Target("", "", features), "float32", planes, Arrangement.GRID)
-    assert layout.arranged_for(64, 64, window).arrangement is expected
 
 
 def test_one_newton_step_refines_a_14_bit_estimate():

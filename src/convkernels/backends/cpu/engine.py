@@ -13,7 +13,8 @@ from ...plan import Plan, Program
 from .. import products
 from ..engine import FeatureMap
 from .layout import Arrangement, Layout
-from .tables import Tables, block_slots, scratch_of, window_cells
+from .patterns import window_cells
+from .tables import Tables, block_slots, scratch_of
 from .target import host
 from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
 

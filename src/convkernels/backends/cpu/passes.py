@@ -22,9 +22,10 @@ class Variant(NamedTuple):
     """What a pass's loop is specialised for, beyond its recipe."""
 
     planes: int  # of the source that it reads; Θ is 0 if it is left out
-    lead: int | None = None  # see `tables.regular_lead`; with one, columns are not looked up
+    lead: int | None = None  # see `patterns.regular_lead`; with one, columns are not looked up
     span: int = 1  # such columns at a time, 1 or 2
     record: bool = False  # the slab holds variances, and their summaries are to be stored
+    rider: Recipe | None = None  # see `patterns.with_riders`
 
 
 class _Place(NamedTuple):
@@ -39,8 +40,8 @@ class _Place(NamedTuple):
 class _Finisher:
     """Writes all of a pass that comes after the sum over taps."""
 
-    def __init__(self, slab: Slab, recipe: Recipe, record: bool = False) -> None:
-        self.slab, self.recipe, self.record = slab, recipe, record
+    def __init__(self, slab: Slab, recipe: Recipe, variant: Variant) -> None:
+        self.slab, self.recipe, self.variant = slab, recipe, variant
         self.x_slot, self.z_slot = slab.layout.slot_bytes
         self.skip, self.target = (slab.scratch(slab.step[w]) for w in (Word.SKIP, Word.TARGET))
         gain, bias, skip_gain = (
@@ -74,14 +75,19 @@ class _Finisher:
     def finish(self, total: Cell, at: _Place) -> None:
         slab = self.slab
         absent = [slab.m.constant(-0.0)] * (slab.layout.planes - len(total))  # adding −0 is free
-        skip, summaries = partial(slab.read, at.skip), partial(self._summaries, at)
-        cell = finish_cell(slab.m, self.recipe, total + absent, self.constants, skip, summaries)
+        cell = self._apply(self.recipe, total + absent, at)
         slab.write(cell, at.target)
+        if self.variant.rider:
+            slab.write(self._apply(self.variant.rider, cell, at), at.skip)
 
-    def _summaries(self, at: _Place, cov: Vector) -> tuple[Two, Two]:
+    def _apply(self, recipe: Recipe, cell: Cell, at: _Place) -> Cell:
+        skip, summaries = partial(self.slab.read, at.skip), partial(self._summaries, recipe, at)
+        return finish_cell(self.slab.m, recipe, cell, self.constants, skip, summaries)
+
+    def _summaries(self, recipe: Recipe, at: _Place, cov: Vector) -> tuple[Two, Two]:
         slab = self.slab
-        if self.record and self.recipe.activation:
-            own = FORMULAS[self.recipe.activation].summarize(slab.m, cov)
+        if self.variant.record and recipe.activation:
+            own = FORMULAS[recipe.activation].summarize(slab.m, cov)
             slab.m.store(own[0], at.x)
             slab.m.store(own[1], at.x + self.x_slot)
             return own, own
@@ -97,8 +103,8 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     While one row's vertical sums are summed horizontally and activated, the next row's are formed,
     so that loads and additions overlap the arithmetic.
     """
-    planes, lead, span, record = variant
-    m, frame, finisher = slab.m, slab.frame, _Finisher(slab, recipe, record)
+    planes, lead, span = variant.planes, variant.lead, variant.span
+    m, frame, finisher = slab.m, slab.frame, _Finisher(slab, recipe, variant)
     source, zero_row = slab.scratch(slab.step[Word.SOURCE]), slab.scratch(frame[Frame.ZERO_ROW])
     sums = slab.scratch(frame[Frame.SUMS]), slab.scratch(frame[Frame.OTHER_SUMS])
     (rows, row_line), (_, col_line) = slab.line(0), slab.line(1)
@@ -155,14 +161,14 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
             run_row(finisher.row(r, row), current, look_ahead)
 
 
-def slide_pass(slab: Slab, recipe: Recipe, planes: int) -> None:
+def slide_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     """A 3×3 pass that is regular along both axes, for processors with 32 registers.
 
     Along each axis, the sum of the first two taps is carried over from the cell before: in one row
     of memory going down, and in registers going across. So it keeps three rows in the cache, where
     `run_pass` keeps five, and it adds in the same order.
     """
-    m, finisher = slab.m, _Finisher(slab, recipe)
+    m, planes, finisher = slab.m, variant.planes, _Finisher(slab, recipe, variant)
     source, carried = slab.scratch(slab.step[Word.SOURCE]), slab.scratch(slab.frame[Frame.SUMS])
     zero_row = slab.scratch(slab.frame[Frame.ZERO_ROW])
     row_count, col_count = (slab.line(axis)[1][Line.COUNT] for axis in (0, 1))

@@ -7,15 +7,14 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Stage, Step
+from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Step
 from ..formulas import FORMULAS
-from . import loops
+from . import loops, patterns
 from .emitter import WORD
 from .layout import Frame, Layout, Line, Word
 from .passes import Variant, run_pass, slide_pass
 
 _MOST_UNROLLED_CHANNELS = 4
-_MOST_REGULAR_TAPS = 7
 
 
 class Tables:
@@ -33,8 +32,8 @@ class Tables:
 
         stages = []
         for stage, buffers in zip(program.stages, self.memory.buffers, strict=True):
-            bare = _bare_values(stage)
-            steps = self._keep([self._step(step, buffers, bare) for step in stage.steps])
+            bare, pairs = patterns.bare_values(stage), patterns.with_riders(stage, buffers)
+            steps = self._keep([self._step(*pair, buffers, bare) for pair in pairs])
             widths = np.max([step.cols.lengths for step in stage.steps], axis=0)
             pitches = self._keep(_pitch(widths) * layout.cell_bytes())[0]
             stages.append((*steps, *stage.lines, pitches))
@@ -47,12 +46,15 @@ class Tables:
         self._kept.append(array := np.ascontiguousarray(words, np.int64))
         return array.ctypes.data, array.ctypes.data + array.nbytes
 
-    def _step(self, step: Step, buffers: dict[int, int], bare: set[int]) -> np.ndarray:
+    def _step(
+        self, step: Step, rider: Pass | None, buffers: dict[int, int], bare: set[int]
+    ) -> np.ndarray:
         words = np.zeros(len(Word), np.int64)
         if isinstance(step, Load):
             tables = self._load(step, words, 1 if step.target in bare else self.layout.planes)
         elif isinstance(step, Pass):
-            tables = self._pass(step, words, 1 if step.source in bare else self.layout.planes)
+            planes = 1 if step.source in bare else self.layout.planes
+            tables = self._pass(step, rider, words, planes)
             words[Word.SKIP] = 0 if step.skip is None else buffers[step.skip]
         else:
             tables = self._pool(step, words)
@@ -83,22 +85,27 @@ class Tables:
         pixel = channels * np.array(self.layout.slot_bytes)
         return [_axis_table(step.rows, width * pixel, columns), _axis_table(step.cols, pixel, 1)]
 
-    def _pass(self, step: Pass, words: np.ndarray, planes: int) -> list[np.ndarray]:
-        records = self.program is self.plan.variances and step.recipe.activation is not None
+    def _pass(
+        self, step: Pass, rider: Pass | None, words: np.ndarray, planes: int
+    ) -> list[np.ndarray]:
+        last, variant = rider or step, Variant(planes, rider=rider.recipe if rider else None)
+        records = self.program is self.plan.variances and last.recipe.activation is not None
         if records:
-            words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, Variant(planes, record=True))
+            recording = variant._replace(record=True)
+            words[Word.FIRST_LOOP] = self._loop(run_pass, step.recipe, recording)
         if records and all(axis.lengths[0] == len(axis) for axis in (step.rows, step.cols)):
             words[Word.LOOP] = words[Word.FIRST_LOOP]  # every other slab is empty
-        elif self.layout.target.is_wide and slides(step):
-            words[Word.LOOP] = self._loop(slide_pass, step.recipe, planes)
+        elif self.layout.target.is_wide and patterns.slides(step):
+            words[Word.LOOP] = self._loop(slide_pass, step.recipe, variant)
         else:
-            lead = regular_lead(step)
+            lead = patterns.regular_lead(step)
             span = 2 if lead is not None and step.recipe.taps > 2 and self._may_regroup else 1
-            words[Word.LOOP] = self._loop(run_pass, step.recipe, Variant(planes, lead, span))
+            variant = variant._replace(lead=lead, span=span)
+            words[Word.LOOP] = self._loop(run_pass, step.recipe, variant)
         constants = np.array([step.gain, step.bias, step.skip_gain])
         words[Word.GAIN :] = _bits(constants, self.layout.dtype)
         slot = np.array(self.layout.slot_bytes)
-        first = (self.slots - 2 * (self.plan.summary_size - step.summary)) * slot
+        first = (self.slots - 2 * (self.plan.summary_size - last.summary)) * slot
         return [
             _axis_table(step.rows, step.width * 2 * slot, 1, first),
             _axis_table(step.cols, 2 * slot, self.layout.cell_bytes()),
@@ -121,26 +128,8 @@ class Tables:
         return pool_tables(step, shape, [self.memory.tensors[t] for t in step.tensors], self.layout)
 
 
-def _bare_values(stage: Stage) -> set[int]:
-    """The images' covariance, if only passes' taps read it. Its Θ of 0 is then never written."""
-    loaded = {step.target for step in stage.steps if isinstance(step, Load) and step.tensor is None}
-    pooled = {step.source for step in stage.steps if isinstance(step, Pool)}
-    return loaded - pooled - {step.skip for step in stage.steps if isinstance(step, Pass)}
-
-
 def block_slots(plan: Plan, given: bool) -> int:
     return (0 if given else int(np.prod(plan.image_shape))) + 2 * plan.summary_size
-
-
-@lru_cache(maxsize=32)
-def window_cells(program: Program) -> float:
-    """The cells in the rows under a filter and the two rows of sums, on average over the work."""
-    cells = weighted = 0
-    for step in program.steps:
-        if isinstance(step, Pass):
-            cells += len(step.rows) * len(step.cols)
-            weighted += len(step.rows) * int(np.sum(step.cols.lengths**2)) * (step.recipe.taps + 2)
-    return weighted / max(cells, 1)
 
 
 class Scratch:
@@ -152,7 +141,7 @@ class Scratch:
         slabs = np.array([stage.largest_slab for stage in program.stages], int).reshape(-1, 2)
         cell = layout.cell_bytes()
         row = int(_pitch(slabs[:, 1].max(initial=0))) * cell
-        margin = _MOST_REGULAR_TAPS * cell
+        margin = patterns.MOST_REGULAR_TAPS * cell
         self.rows = {
             Frame.ZERO_ROW: self.tensor_bytes,
             Frame.SUMS: self.tensor_bytes + row + margin,
@@ -162,7 +151,8 @@ class Scratch:
         self.buffers: list[dict[int, int]] = []
         for stage, (height, width) in zip(program.stages, slabs, strict=True):
             slab = int(height * _pitch(width)) * cell
-            offsets = {value: first + k * slab for value, k in stage.buffers(_in_place).items()}
+            assigned = stage.buffers(patterns.in_place)
+            offsets = {value: first + k * slab for value, k in assigned.items()}
             self.buffers.append(offsets)
             self.size = max(self.size, max(offsets.values()) + slab)
 
@@ -172,45 +162,6 @@ scratch_of = lru_cache(maxsize=32)(Scratch)
 
 def _pitch(cells: np.ndarray) -> np.ndarray:
     return cells | 1  # with an even pitch, the rows under a filter compete for the same cache sets
-
-
-def _in_place(step: Pass) -> bool:
-    """Whether no row is read after it is written. Sums over taps are formed one row ahead."""
-    sources, ahead = step.rows.sources, step.recipe.taps > 1
-    return bool(np.all((sources < 0) | (sources >= _positions(step.rows)[:, None] - ahead)))
-
-
-def regular_lead(step: Pass) -> int | None:
-    """How many taps lie before the output's column, if that says all about the columns.
-
-    It does for "same" padding with stride 1, where not looking columns up saves about 5%.
-    """
-    cols, taps = step.cols, step.recipe.taps
-    position, lead = _positions(cols), (taps - 1) // 2
-    first_pixels = cols.pixels[np.arange(len(cols)) - position]
-    regular = (
-        taps <= _MOST_REGULAR_TAPS
-        and _reads_neighbours(cols, lead)
-        and np.array_equal(cols.pixels, first_pixels + position[:, None])
-        and (step.skip is None or np.array_equal(cols.skips, position))
-    )
-    return lead if regular else None
-
-
-def slides(step: Pass) -> bool:
-    """Whether `slide_pass` can run the step."""
-    return step.recipe.taps == 3 and regular_lead(step) == 1 and _reads_neighbours(step.rows, 1)
-
-
-def _reads_neighbours(axis: Axis, lead: int) -> bool:
-    """Whether the taps are consecutive, from ``lead`` before the pair, with padding at the ends."""
-    sources = _positions(axis)[:, None] + np.arange(axis.sources.shape[1]) - lead
-    inside = (sources >= 0) & (sources < np.repeat(axis.lengths, axis.lengths)[:, None])
-    return np.array_equal(axis.sources, np.where(inside, sources, -1))
-
-
-def _positions(axis: Axis) -> np.ndarray:
-    return np.arange(len(axis)) - np.repeat(axis.starts[:-1], axis.lengths)
 
 
 def _bits(values: np.ndarray, dtype: str) -> np.ndarray:
