@@ -44,11 +44,11 @@ def test_columns_that_share_their_sums(size, width):
     assert_matches_reference("cpu", network, draw(3, 4, width, 1), "float64", "nngp")
 
 
-@pytest.mark.parametrize("size", [3, 4])
+@pytest.mark.parametrize("size", [3, 7])
 def test_a_saturated_erf_is_accurate_on_the_diagonal(size):
     """It is as steep at ρ = 1 as an NTK, so its sums must be those that gave the variances."""
     network = ck.Sequential(ck.Conv(size), ck.Erf(), ck.Dense())
-    assert_matches_reference("cpu", network, 1e4 * draw(2, 6, 8, 1), "float32", "nngp")
+    assert_matches_reference("cpu", network, 1e4 * draw(8, 6, 8, 1), "float32", "nngp")
 
 
 @pytest.mark.parametrize("kind", ["nngp", "ntk"])

@@ -24,9 +24,26 @@ def test_the_resnet_activates_its_sums_in_the_loops_that_form_them():
     assert riders(ck.presets.resnet_gp(), 28) == {"relu": 12}
 
 
-def test_nothing_rides_over_a_skip_that_the_taps_still_read():
-    rest = ck.Residual([ck.ReLU(), ck.Conv(3)]), ck.Dense()
-    network = ck.Sequential(ck.Conv(3), ck.Residual(ck.Conv(3)), *rest)
+RELU = ck.ReLU()
+SUM = ck.Residual([RELU, ck.Conv(3)])
+CANNOT_RIDE = {
+    "the taps still read the skip": [ck.Residual(ck.Conv(3)), SUM],
+    "the sum has its own activation": [ck.Residual([RELU, ck.Conv(3), RELU]), SUM],
+    "the activation has its own skip": [SUM, ck.Residual(RELU)],
+    "the activation is of another value": [
+        ck.Residual([RELU, ck.Residual([RELU, RELU])], ck.Residual(RELU))
+    ],
+    "the activation is of other cells": [
+        ck.Residual(ck.Residual(RELU)),
+        ck.Residual([RELU, ck.Conv(2, dilation=2)]),
+        ck.Conv(1, stride=3),
+    ],
+}
+
+
+@pytest.mark.parametrize("reason", CANNOT_RIDE)
+def test_activations_that_need_their_own_loop(reason):
+    network = ck.Sequential(ck.Conv(3), *CANNOT_RIDE[reason], ck.Dense())
     assert not riders(network, 5)
     assert_matches_reference("cpu", network, draw(3, 5, 5, 1), "float64", "ntk")
 
