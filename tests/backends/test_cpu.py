@@ -166,5 +166,5 @@ def test_one_newton_step_refines_a_14_bit_estimate():
 
     a = np.geomspace(1e-37, 1, 50)
     for error in (2.0**-14, -(2.0**-14)):
-        refined = emitter.refined_sqrt(Plain, a, (1 + error) / np.sqrt(a))
-        np.testing.assert_allclose(refined, np.sqrt(a), rtol=1e-8)
+        root, factor = emitter.refined_sqrt(Plain, a, (1 + error) / np.sqrt(a))
+        np.testing.assert_allclose(root * factor, np.sqrt(a), rtol=1e-8)

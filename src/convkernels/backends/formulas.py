@@ -36,8 +36,8 @@ class Arithmetic(Protocol):
     def sqrt(self, a: Value) -> Value:
         """Correctly rounded."""
 
-    def quick_sqrt(self, a: Value) -> Value:
-        """To a few units in the last place, for a normal number a > 0."""
+    def quick_sqrt(self, a: Value) -> tuple[Value, float]:
+        """√a as a value times a constant, to a few units in the last place, for a normal a > 0."""
 
     def exp2(self, a: Value) -> Value:
         """For a ≤ 0."""
@@ -78,10 +78,11 @@ def _relu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     """Twice the expectations: s + σ_x·σ_z·(sin θ − θ cos θ)/π and 1 − θ/π, where cos θ = ρ."""
     size = m.abs(s) if recipe.signed else s
     w, u = _gap(m, size, x, z), m.fma(x[0], z[0], -size)
-    root = m.quick_sqrt(w)
+    root, factor = m.quick_sqrt(w)  # the factor costs nothing in the coefficients
+    of_value, of_angle = ([factor * c for c in fit[m.dtype]] for fit in (RELU_VALUE, RELU_ANGLE))
     rectified = m.maximum(0.0, s) if recipe.signed else s
-    value = m.fma(u * polynomial(m, RELU_VALUE[m.dtype], w), root, rectified)
-    angle = polynomial(m, RELU_ANGLE[m.dtype], w)
+    value = m.fma(u * polynomial(m, of_value, w), root, rectified)
+    angle = polynomial(m, of_angle, w)
     if recipe.signed:  # θ(−ρ) = π − θ(ρ)
         return value, 0.5 + m.copysign(m.fma(-root, angle, 0.5), s)
     return value, m.fma(-root, angle, 1.0)

@@ -246,10 +246,10 @@ class Emitter:
     def sqrt(self, a: Vector) -> Vector:
         return self._intrinsic("sqrt", a)
 
-    def quick_sqrt(self, a: Vector) -> Vector:
+    def quick_sqrt(self, a: Vector) -> tuple[Vector, float]:
         """AVX-512's square root is far slower than its 14-bit estimate and one Newton step."""
         if self.lanes != 16:
-            return self.sqrt(a)
+            return self.sqrt(a), 1.0
         name, every_lane = "llvm.x86.avx512.rsqrt14.ps.512", ir.IntType(16)(-1)
         inverse = self.each(lambda part: self.call(name, part.type, part, part, every_lane), a)
         return refined_sqrt(self, a, inverse)
@@ -275,7 +275,7 @@ class Emitter:
         return self.fma(power * fraction, polynomial(self, EXP2[self.dtype], fraction), power)
 
 
-def refined_sqrt(m: Emitter, a: Vector, inverse: Vector) -> Vector:
-    """√a from an estimate of 1/√a, with twice its number of correct bits."""
+def refined_sqrt(m: Emitter, a: Vector, inverse: Vector) -> tuple[Vector, float]:
+    """`quick_sqrt` from an estimate of 1/√a, with twice its number of correct bits."""
     root = a * inverse
-    return m.fma(m.fma(-root, inverse, 1.0), root * 0.5, root)
+    return root * m.fma(-root, inverse, 3.0), 0.5

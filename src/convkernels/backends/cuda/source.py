@@ -93,9 +93,10 @@ class Writer:
     def sqrt(self, a: Expression) -> Expression:
         return self._call("sqrt", a)
 
-    def quick_sqrt(self, a: Expression) -> Expression:
+    def quick_sqrt(self, a: Expression) -> tuple[Expression, float]:
         """rsqrtf is one instruction, and within 2 units in the last place."""
-        return a * self._call("rsqrt", a) if self.dtype == "float32" else self.sqrt(a)
+        root = a * self._call("rsqrt", a) if self.dtype == "float32" else self.sqrt(a)
+        return root, 1.0
 
     def exp2(self, a: Expression) -> Expression:
         return self._call("exp2", a)
