@@ -73,8 +73,7 @@ def test_pre_activation_blocks_match_the_reference(blocks, ending, kind):
     ("network", "side", "planes", "features", "expected"),
     [
         (ck.presets.lap_net(5), 28, 1, "+avx512f", Arrangement.GRID),
-        (ck.presets.lap_net(5), 48, 1, "+avx512f", Arrangement.GRID),
-        (ck.presets.lap_net(5), 96, 1, "+avx512f", Arrangement.NARROW_GRID),
+        (ck.presets.lap_net(5), 60, 1, "+avx512f", Arrangement.NARROW_GRID),
         (ck.presets.lap_net(5), 28, 2, "+avx512f", Arrangement.NARROW_GRID),
         (ck.presets.convnet_gp(), 28, 1, "+avx512f", Arrangement.NARROW_GRID),
         (ck.presets.convnet_gp(), 28, 2, "+avx2", Arrangement.GRID),

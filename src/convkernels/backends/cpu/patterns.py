@@ -47,13 +47,15 @@ def slides(step: Pass) -> bool:
 
 @lru_cache(maxsize=32)
 def window_cells(program: Program) -> float:
-    """The cells in the rows that a pass has in use with AVX-512, on average over the work."""
+    """The cells in the rows under a filter and the two rows of sums, on average over the work.
+
+    A sliding pass keeps fewer rows, but measures no quicker on the full grid once these overflow.
+    """
     cells = weighted = 0
     for step in program.steps:
         if isinstance(step, Pass):
-            rows = 3 if slides(step) else step.recipe.taps + 2
             cells += len(step.rows) * len(step.cols)
-            weighted += len(step.rows) * int(np.sum(step.cols.lengths**2)) * rows
+            weighted += len(step.rows) * int(np.sum(step.cols.lengths**2)) * (step.recipe.taps + 2)
     return weighted / max(cells, 1)
 
 
