@@ -180,15 +180,9 @@ class Emitter:
 
     def prefetch(self, address: Int) -> None:
         """Ask for a cache line. An address outside the program's memory does no harm."""
-        to_read, nearest_cache, as_data = _I32(0), _I32(3), _I32(1)
-        self.call(
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            address.pointer(_I64),
-            to_read,
-            nearest_cache,
-            as_data,
-        )
+        to_read, second_cache, as_data = _I32(0), _I32(2), _I32(1)
+        pointer = address.pointer(_I64)
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, to_read, second_cache, as_data)
 
     def _per_chain(
         self, address: Int, stride: Int | int | None, dtype: str, access: Callable[[Int], ir.Value]

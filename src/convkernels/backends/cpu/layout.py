@@ -13,7 +13,7 @@ import numpy as np
 
 from .target import Target
 
-_NEAREST_CACHE = 48 << 10  # bytes
+_NEAREST_CACHE = 40 << 10  # the bytes that are left of 48 kB, beside the images
 
 
 class Side(NamedTuple):

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from .emitter import WORD, Emitter, Int, Vector
 from .layout import Frame, Layout, Line, Pair, Word
 
-_PREFETCH_BYTES = 512  # ahead in an image's slots, which come from the last level of cache
+# How far ahead in a block, which comes from the last level of cache: a row of 32 pixels' summaries.
+# A slab may take only a few of each row's, so what lies just ahead is often not wanted.
+_PREFETCH_BYTES = 4096
 
 
 class Slab:
