@@ -47,7 +47,9 @@ def sweep():
 def single():
     images = images_of("fashion-mnist")
     model = ck.KernelRegressor(lap_net(5, 4)).fit(images[:128], range(128))
-    one, many = (best(lambda n=n: model.predict(images[-n:])) / n for n in (1, 64))
+    new = images[-64:]
+    one = best(lambda: [model.predict(image[None]) for image in new])
+    many = best(lambda: model.predict(new))
     print(f"Predicting one image costs {one / many:.2f} times the bulk rate for each entry")
 
 
