@@ -46,11 +46,12 @@ def sweep():
 
 def single():
     images = images_of("fashion-mnist")
-    model = ck.KernelRegressor(lap_net(5, 4)).fit(images[:128], range(128))
     new = images[-64:]
-    one = best(lambda: [model.predict(image[None]) for image in new])
-    many = best(lambda: model.predict(new))
-    print(f"Predicting one image costs {one / many:.2f} times the bulk rate for each entry")
+    for count in (128, 512):
+        model = ck.KernelRegressor(lap_net(5, 4)).fit(images[:count], range(count))
+        singly = best(lambda m=model: [m.predict(image[None]) for image in new])
+        ratio = singly / best(lambda m=model: m.predict(new))
+        print(f"With {count} training images, predicting one costs {ratio:.2f} times the bulk rate")
 
 
 def patches():
