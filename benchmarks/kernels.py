@@ -17,10 +17,12 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_info
 from workloads import WORKLOADS
 
 import convkernels as ck
 from convkernels import data
+from convkernels.backends.cpu.target import host
 from convkernels.plan import make_plan
 
 CELLS = 3e9  # in one timed call
@@ -77,6 +79,8 @@ def main():
     parser.add_argument("--peer", metavar="PYTHON")
     parser.add_argument("--only", metavar="TEXT", default="")
     arguments = parser.parse_args()
+    blas = ", ".join(pool.get("architecture") or pool["prefix"] for pool in threadpool_info())
+    print(f"Our loops are compiled for {host().name}, and BLAS's kernels are for {blas}.\n")
     print("| Workload | Cells | µs per entry | GFLOP/s | Cost | Memory, MB | Neural Tangents, µs |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
     for workload in (w for w in WORKLOADS if arguments.only in w.name):
