@@ -40,6 +40,15 @@ def test_values_do_not_depend_on_tiling(other):
     np.testing.assert_array_equal(whole, tiled)
 
 
+def test_a_thin_matrix_has_longer_tiles_that_hold_no_more_entries():
+    spec, images = KernelSpec((lap_net(5, 4),)), np.zeros((2000, 28, 28, 1), np.uint8)
+    square, row, column = (
+        Gram(spec, images[:m], images[:n], Runtime("cpu"))
+        for m, n in ((2000, 2000), (1, 2000), (2000, 1))
+    )
+    assert 8 * square.side <= row.side == column.side <= square.side**2
+
+
 @pytest.mark.parametrize(
     "convert",
     [

@@ -83,7 +83,9 @@ class Gram:
     def _default_side(self) -> int:
         """A power of two that does not depend on the number of threads or workers."""
         work = _TILE_WORK[self.evaluator.engine.name == "cuda"]
-        by_time = math.sqrt(work / (self.evaluator.plan.work * self.evaluator.flip_terms))
+        entries = work / (self.evaluator.plan.work * self.evaluator.flip_terms)
+        # A thin matrix has long tiles, or one image's row would hold too few jobs for the threads.
+        by_time = max(math.sqrt(entries), entries / min(self.shape[1:]))
         by_memory = min(
             _TILE_BYTES / self.prepared_bytes, math.sqrt(_TILE_BYTES / 8 / self.shape[0])
         )
