@@ -18,7 +18,7 @@ from .base import KernelEstimator
 
 _CALIBRATION = 1.0  # seconds that a sample must last to be believed
 _SOLVER_EFFICIENCY = 0.85  # against a matrix product, as benchmarks/solver.py measures it
-_BEST_RATE = 5e9  # cells a second on one core: twice what was measured, so refusals are safe
+_BEST_RATE = 1.6e10  # cells a second on one core: twice the best measured, so refusals are safe
 _LONGEST_UNSAVED = 86_400  # seconds
 
 
