@@ -59,7 +59,7 @@ def patches():
     features = ck.PatchFeatures(2048).fit(images)
     spec = KernelSpec((lap_net(5, 4, gamma=3, channels=8192),), features=features)
     gram = Gram(spec, images[:12], images[12:140], Runtime("cpu"))
-    rows, cols = gram.evaluator.plan.kernels.input_pairs
+    rows, cols = gram.evaluator.plan.kernels.input_links
     gflops = max(product_gflops() for _ in range(3))
     rate = 2 * 8192 * len(rows) * len(cols) * 12 * 128 / seconds(gram.to_array) / 1e9
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

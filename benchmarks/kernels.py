@@ -2,7 +2,7 @@
 
     python benchmarks/kernels.py [--peer PYTHON] [--only TEXT]
 
-A *cell* is one pair of pixels through one convolution and activation. *Cost* is the matrix
+A *cell* is a pixel of x with one of z, through one convolution and activation. *Cost* is the matrix
 product's GFLOP/s divided by G cells/s, so it carries from machine to machine; lower is better. Both
 rates are the best of five, taken in turns. `--peer` is the Python of an environment with Neural
 Tangents; see neural_tangents_peer.py.

@@ -38,7 +38,7 @@ def test_unusual_networks(name):
 
 @pytest.mark.parametrize("width", [1, 2, 7, 8])
 @pytest.mark.parametrize("size", [3, 4, 7])
-def test_columns_that_share_their_sums(size, width):
+def test_columns_that_reuse_their_sums(size, width):
     block = [ck.Conv(size, bias_var=0.1), ck.ReLU()]
     network = ck.Sequential(*block, ck.Residual(block), ck.LocalAvgPool(1), ck.Dense())
     assert_matches_reference("cpu", network, draw(3, 4, width, 1), "float64", "nngp")

@@ -16,8 +16,8 @@ from tests.backends.oracles import assert_matches_reference, draw
 
 def riders(network, side):
     stage = make_plan((network,), (side, side, 1)).kernels.stages[0]
-    pairs = patterns.with_riders(stage, stage.buffers(patterns.in_place))
-    return Counter(rider.recipe.activation for _, rider in pairs if rider)
+    steps = patterns.with_riders(stage, stage.buffers(patterns.in_place))
+    return Counter(rider.recipe.activation for _, rider in steps if rider)
 
 
 def test_the_resnet_activates_its_sums_in_the_loops_that_form_them():
@@ -79,7 +79,7 @@ def test_pre_activation_blocks_match_the_reference(blocks, ending, kind):
         (ck.presets.convnet_gp(), 28, 2, "+avx2", Arrangement.GRID),
     ],
 )
-def test_512_bit_jobs_narrow_if_they_crowd_the_cache(network, side, planes, features, expected):
+def test_512_bit_tasks_narrow_if_they_crowd_the_cache(network, side, planes, features, expected):
     window = patterns.window_cells(make_plan((network,), (side, side, 1)).kernels)
     layout = Layout(Target("", "", features), "float32", planes, Arrangement.GRID)
     assert layout.arranged_for(64, 64, window).arrangement is expected

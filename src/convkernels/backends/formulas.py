@@ -70,7 +70,7 @@ def _deviation(m: Arithmetic, variance: Value) -> Two:
 
 
 def _gap(m: Arithmetic, s: Value, x: Two, z: Two) -> Value:
-    """w = 1 − ρ. The product of the summaries need not wait for s, which shortens the chain."""
+    """w = 1 − ρ. The product of the summaries need not wait for s, so the result comes sooner."""
     return m.maximum(m.fma(-s, x[1] * z[1], 1.0), _tiny(m))
 
 

@@ -1,7 +1,7 @@
 """The images' first covariance as matrix products, for feature maps with many channels.
 
-`cross` and `paired` add Σ x[i, j]·z[i′, j′] over the channels to ``out[row pair, column pair]``,
-for the needed pairs only. ``out`` starts as zeros and may have room for more images than there are.
+`cross` and `paired` add Σ x[i, j]·z[i′, j′] over the channels to ``out[row link, column link]``,
+for the needed links only. ``out`` starts as zeros and may have room for more images than there are.
 ``each`` is a ``map`` that may run its calls in parallel, and ``xp`` is NumPy or CuPy.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 from .engine import FeatureMap
 
 Map = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
-InputPairs = tuple[np.ndarray, np.ndarray]
+InputLinks = tuple[np.ndarray, np.ndarray]
 
 _GROUP = 8  # images whose features are made in one call
 _MOST_PIXELS = 400_000  # of x, and of z; each pixel has a chunk of channels in memory
@@ -31,10 +31,10 @@ def block_shape(pairs: int, pixels: int, unit: tuple[int, int]) -> tuple[int, in
 
 
 def cross(
-    features: FeatureMap, pairs: InputPairs, x: Any, z: Any, out: Any, each: Map, xp: Any = np
+    features: FeatureMap, links: InputLinks, x: Any, z: Any, out: Any, each: Map, xp: Any = np
 ) -> None:
-    """Fill ``out[row pair, column pair, x, z]``."""
-    rows, cols = pairs
+    """Fill ``out[row link, column link, x, z]``."""
+    rows, cols = links
     if not len(rows) or not len(cols):
         return
     # With x's columns grouped by residue, those that one column of z needs are adjacent.
@@ -79,10 +79,10 @@ def _by_pixel(
 
 
 def paired(
-    features: FeatureMap, pairs: InputPairs, x: Any, z: Any, out: Any, each: Map, xp: Any = np
+    features: FeatureMap, links: InputLinks, x: Any, z: Any, out: Any, each: Map, xp: Any = np
 ) -> None:
-    """Fill ``out[row pair, column pair, k]``, for x[k] with z[k]."""
-    rows, cols = pairs
+    """Fill ``out[row link, column link, k]``, for x[k] with z[k]."""
+    rows, cols = links
     j, j2 = xp.asarray(cols.T)
     aligned = np.array_equal(cols[:, 0], cols[:, 1])
     same = x is z

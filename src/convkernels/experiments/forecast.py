@@ -23,7 +23,7 @@ class Forecast:
     def seconds(self, shape: Shape) -> float:
         height, width, channels = shape.image_shape
         plan = make_plan(shape.networks, (height, width, 1))
-        rows, cols = plan.kernels.input_pairs
+        rows, cols = plan.kernels.input_links
         # The channels' product is in float32, which is twice as quick as the solver's float64.
         product = (channels - 1) * len(rows) * len(cols) / self.flops_per_second
         entry = (plan.work * self.seconds_per_cell[shape.ntk] + product) * (1 + any(shape.flips))

@@ -1,7 +1,7 @@
 """The planner: networks and an image shape in, a program over slabs out.
 
 `graph` lowers layers to a few operations, `fusion` joins them into passes and picks their scales,
-`pairs` works backwards to the cells that are needed, and `stages` lays those out as slabs.
+`links` works backwards to the cells that are needed, and `stages` lays those out as slabs.
 `program` describes the result, which is all that a back end sees.
 """
 
@@ -10,8 +10,8 @@ from functools import lru_cache
 from ..layers import Layer
 from .fusion import fuse
 from .graph import lower
-from .pairs import needs_of_outputs, needs_of_variances
-from .program import Axis, Load, Pass, Plan, Pool, Program, Recipe, Shares, Stage, Step
+from .links import needs_of_outputs, needs_of_variances
+from .program import Axis, Load, Pass, Plan, Pool, Program, Recipe, Stage, Step, Terms
 from .stages import lay_out
 
 __all__ = [
@@ -22,16 +22,16 @@ __all__ = [
     "Pool",
     "Program",
     "Recipe",
-    "Shares",
     "Stage",
     "Step",
+    "Terms",
     "make_plan",
 ]
 
 
 @lru_cache(maxsize=16)
 def make_plan(networks: tuple[Layer, ...], image_shape: tuple[int, int, int]) -> Plan:
-    """Plan the kernels of all ``networks`` in one pass. Layers that they share are run once."""
+    """Plan the kernels of all ``networks`` together. Layers that they begin with alike run once."""
     graph = lower(networks, image_shape[:2])
     fused = fuse(graph, channels=image_shape[2])
     return Plan(

@@ -1,13 +1,13 @@
 """What the planner gives to a back end.
 
 A *cell* is the covariance (and NTK) between pixel (i, j) of x and pixel (i′, j′) of z. Every layer
-treats rows and columns separately, so a cell is a *pair* (i, i′) along the rows times a pair
-(j, j′) along the columns, and every table here describes one axis.
+treats rows and columns separately, so every table here describes one axis. A *link* is a pixel of x
+with a pixel of z along one axis, and a cell is a row link (i, i′) times a column link (j, j′).
 
-A convolution mixes only pairs with the same displacement i′ − i. The pairs that depend on one
+A convolution mixes only links with the same displacement i′ − i. The links that depend on one
 another form a *line*, and a row line times a column line is a *slab*: a small 2-D image that goes
 through all the steps of a *stage* on its own. A pool mixes displacements, so it ends a stage: each
-slab adds its share to a *tensor*, from which a later stage loads.
+slab adds its part to a *tensor*, from which a later stage loads.
 
 To run a program on one pair of images::
 
@@ -15,7 +15,7 @@ To run a program on one pair of images::
     for stage in program.stages:
         for row_line, col_line in product(*map(range, stage.lines)):
             for step in stage.steps:
-                run step on the pairs step.rows[row_line] × step.cols[col_line], if there are any
+                run step on the links step.rows[row_line] × step.cols[col_line], if there are any
 """
 
 from collections.abc import Callable
@@ -27,15 +27,15 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The pairs that a step covers along one axis, line after line.
+    """The links that a step covers along one axis, line after line.
 
-    A *position* is the place of a pair within its line.
+    A *position* is the place of a link within its line.
     """
 
     starts: np.ndarray  # (lines + 1,) where each line begins in the arrays below
-    pixels: np.ndarray  # (pairs, 2): i and i′
-    sources: np.ndarray  # (pairs, taps): what each pair reads; see the steps
-    skips: np.ndarray  # (pairs,): the position in a pass's ``skip`` value
+    pixels: np.ndarray  # (links, 2): i and i′
+    sources: np.ndarray  # (links, taps): what each link reads; see the steps
+    skips: np.ndarray  # (links,): the position in a pass's ``skip`` value
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -50,7 +50,7 @@ class Load:
     """Start a slab from a tensor, at the indices in ``sources``, or from the images.
 
     From the images, K is the *sum* over channels of x[i, j]·z[i′, j′] and Θ is 0. ``sources`` then
-    indexes `Program.input_pairs`.
+    indexes `Program.input_links`.
     """
 
     target: int  # values are numbered within a stage
@@ -61,7 +61,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which parts a pass has. Passes with equal recipes can share machine code."""
+    """Which parts a pass has. Passes with equal recipes can run the same machine code."""
 
     taps: int  # along each axis
     weighted: bool  # the layer has weights, so that Θ gains the new K
@@ -103,10 +103,13 @@ class Pass:
 
 
 @dataclass(frozen=True, eq=False)
-class Shares:
-    """A sparse matrix from a value's pairs along one axis to a tensor's, sorted by ``pairs``."""
+class Terms:
+    """A pool along one axis, as a sparse matrix from a value's links to a tensor's.
 
-    pairs: np.ndarray  # indices into the arrays of the value's `Axis`
+    Term k adds ``weights[k]`` times ``links[k]`` to ``indices[k]``. They are sorted by ``links``.
+    """
+
+    links: np.ndarray  # indices into the arrays of the value's `Axis`
     indices: np.ndarray  # into the tensor
     weights: np.ndarray
 
@@ -120,8 +123,8 @@ class Pool:
 
     source: int
     tensors: tuple[int, ...]
-    row_shares: tuple[Shares, ...]
-    col_shares: tuple[Shares, ...]
+    row_terms: tuple[Terms, ...]
+    col_terms: tuple[Terms, ...]
     rows: Axis  # the source's
     cols: Axis
 
@@ -182,9 +185,9 @@ def _reads(step: Step) -> list[int]:
 @dataclass(frozen=True, eq=False)
 class Program:
     stages: tuple[Stage, ...]
-    tensors: tuple[tuple[int, int], ...]  # the shape of each: row pairs, column pairs
+    tensors: tuple[tuple[int, int], ...]  # the shape of each: row links, column links
     outputs: tuple[int, ...]  # the 1×1 tensor that ends each network
-    input_pairs: tuple[np.ndarray, np.ndarray]  # the (i, i′) and (j, j′) read from the images
+    input_links: tuple[np.ndarray, np.ndarray]  # the (i, i′) and (j, j′) read from the images
 
     @property
     def steps(self) -> list[Step]:
@@ -209,8 +212,8 @@ class Program:
             elif isinstance(step, Load):
                 total += cells * (0.2 + (0.1 * channels if step.tensor is None else 0))
             else:
-                shares = zip(step.row_shares, step.col_shares, strict=True)
-                total += sum(0.2 * len(rows.pairs) * len(cols.pairs) for rows, cols in shares)
+                terms = zip(step.row_terms, step.col_terms, strict=True)
+                total += sum(0.2 * len(rows.links) * len(cols.links) for rows, cols in terms)
         return total
 
 

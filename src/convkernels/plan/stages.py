@@ -1,4 +1,4 @@
-"""Group the passes into stages and their needed pairs into lines, and write the tables."""
+"""Group the passes into stages and their needed links into lines, and write the tables."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -9,8 +9,8 @@ import numpy as np
 from .fusion import Chain, Fused
 from .geometry import PADDING
 from .graph import Mix, Node
-from .pairs import Needs, decode, displacement, mix_terms, tap_codes
-from .program import Axis, Load, Pass, Pool, Program, Shares, Stage, Step
+from .links import Needs, decode, displacement, mix_terms, tap_codes
+from .program import Axis, Load, Pass, Pool, Program, Stage, Step, Terms
 
 
 def lay_out(fused: Fused, needs: Needs, outputs: list[Node]) -> Program:
@@ -29,7 +29,7 @@ def lay_out(fused: Fused, needs: Needs, outputs: list[Node]) -> Program:
         stages=tuple(stages),
         tensors=tuple((len(needs[0][node]), len(needs[1][node])) for node in mixes),
         outputs=tuple(tensors[node] for node in outputs if isinstance(node, Mix)),
-        input_pairs=(rows, cols),
+        input_links=(rows, cols),
     )
 
 
@@ -74,17 +74,17 @@ def _steps(
         else:
             yield Load(values[node], tensors[node] if isinstance(node, Mix) else None, *axes)
 
-        # Readouts of one value share a step, so that a back end can read the slab once.
+        # Readouts of one value go in one step, so that a back end can read the slab once.
         mixes = [mix for mix in tensors if mix.inputs[0] is node]
         readouts = [mix for mix in mixes if len(needs[0][mix]) == len(needs[1][mix]) == 1]
         for group in [readouts, *([mix] for mix in mixes if mix not in readouts)]:
             if group:
-                shares = tuple(map(rows.shares, group)), tuple(map(cols.shares, group))
-                yield Pool(values[node], tuple(tensors[mix] for mix in group), *shares, *axes)
+                terms = tuple(map(rows.terms, group)), tuple(map(cols.terms, group))
+                yield Pool(values[node], tuple(tensors[mix] for mix in group), *terms, *axes)
 
 
 class _Lines:
-    """One axis of one stage: which line each needed pair is in, and where."""
+    """One axis of one stage: which line each needed link is in, and where."""
 
     def __init__(
         self,
@@ -125,10 +125,10 @@ class _Lines:
             groups.join((node, 0), (members[0], 0))
             if not (chain := self.chains.get(node)):
                 continue
-            pair, tap = np.nonzero(self.taps[node] != PADDING)
-            read = displacement(self.taps[node][pair, tap], chain.source.shape[self.axis])
-            for link in np.unique(self.shifts[node][pair] + 1j * read).tolist():
-                groups.join((node, int(link.real)), (chain.source, int(link.imag)))
+            link, tap = np.nonzero(self.taps[node] != PADDING)
+            read = displacement(self.taps[node][link, tap], chain.source.shape[self.axis])
+            for both in np.unique(self.shifts[node][link] + 1j * read).tolist():
+                groups.join((node, int(both.real)), (chain.source, int(both.imag)))
             if chain.skip is not None:
                 for shift in set(self.shifts[node].tolist()):
                     groups.join((node, shift), (chain.skip, shift))
@@ -151,9 +151,9 @@ class _Lines:
                 axis = replace(axis, skips=self._positions(chain.skip, codes))
         return axis
 
-    def shares(self, mix: Mix) -> Shares:
+    def terms(self, mix: Mix) -> Terms:
         indices, codes, weights = mix_terms(mix, self.axis, self.needs[mix])
         source = mix.inputs[0]
-        pairs = self.ranks[source][np.searchsorted(self.needs[source], codes)]
-        order = np.lexsort((indices, pairs))
-        return Shares(pairs[order], indices[order], weights[order])
+        links = self.ranks[source][np.searchsorted(self.needs[source], codes)]
+        order = np.lexsort((indices, links))
+        return Terms(links[order], indices[order], weights[order])

@@ -170,7 +170,7 @@ class _Kernel:
         assert threads % 32 == 0
         assert shared_mem <= self.max_dynamic_shared_size_bytes <= gpu.shared_bytes
         codes = library.signature().decode()
-        values = [_argument(*pair) for pair in zip(codes, arguments, strict=True)]
+        values = [_argument(*each) for each in zip(codes, arguments, strict=True)]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         gpu.launches.append(SimpleNamespace(blocks=blocks, threads=threads, shared=shared_mem))
         shape = blocks, threads, shared_mem, gpu.backwards

@@ -57,7 +57,7 @@ def _raw(value: "ir.Value | Int | int") -> ir.Value:
 
 
 class Vector:
-    """A SIMD register for each *chain*, with one pair of images in each lane."""
+    """A SIMD register for each *strand*, with one pair of images in each lane."""
 
     def __init__(self, emitter: "Emitter", parts: list[ir.Value]) -> None:
         self.emitter, self.parts = emitter, parts
@@ -89,11 +89,11 @@ Operand = Vector | float
 class Emitter:
     """Writes ``void run(int64, ...)``. It is also the `Arithmetic` that the formulas run on."""
 
-    def __init__(self, target: Target, dtype: str, chains: int, arguments: int) -> None:
+    def __init__(self, target: Target, dtype: str, strands: int, arguments: int) -> None:
         self.dtype = dtype
         self.lanes = target.vector_bytes // np.dtype(dtype).itemsize
-        self.chains = range(chains)  # those that instructions are being written for
-        self._turn = min(chains, target.chains_at_once)
+        self.strands = range(strands)  # those that instructions are being written for
+        self._turn = min(strands, target.strands_at_once)
         self.module = ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [_I64] * arguments)
         function = ir.Function(self.module, signature, "run")
@@ -125,16 +125,16 @@ class Emitter:
         return self.builder.if_then(condition)
 
     def in_turns(self) -> Iterator[None]:
-        """Write the body of a ``for`` again and again, each time for chains that fit in registers.
+        """Write the body of a ``for`` again and again, each time for strands that fit in registers.
 
         LLVM will not move one turn's loads before the stores of the last, so it spills nothing, and
         the processor still overlaps the turns. Only broadcasts may be brought in from outside.
         """
-        every = self.chains
+        every = self.strands
         for first in every[:: self._turn]:
-            self.chains = range(first, first + self._turn)
+            self.strands = range(first, first + self._turn)
             yield
-        self.chains = every
+        self.strands = every
 
     def choose(self, condition: ir.Value, yes: Int | int, no: Int | int) -> Int:
         return Int(self.builder, self.builder.select(condition, _raw(yes), _raw(no)))
@@ -143,7 +143,7 @@ class Emitter:
         """A vector that starts at zero and outlives a loop: ``v()`` reads it, ``v(new)`` writes."""
         with self.builder.goto_entry_block():
             self.builder.position_at_start(self.builder.block)
-            slots = [self.builder.alloca(self._type(self.dtype)) for _ in self.chains]
+            slots = [self.builder.alloca(self._type(self.dtype)) for _ in self.strands]
 
         def access(new: Vector | None = None) -> Vector:
             for slot, part in zip(slots, new.parts, strict=True) if new else ():
@@ -153,11 +153,11 @@ class Emitter:
         access(self.constant(0.0))
         return access
 
-    # Memory. ``stride`` is the bytes from one chain to the next; by default they are adjacent.
+    # Memory. ``stride`` is the bytes from one strand to the next; by default they are adjacent.
 
     def load(self, address: Int, stride: Int | int | None = None, dtype: str = "") -> Vector:
         kind = self._type(dtype or self.dtype)
-        return self._per_chain(
+        return self._per_strand(
             address, stride, dtype, lambda at: self.builder.load(at.pointer(kind), align=4)
         )
 
@@ -169,12 +169,12 @@ class Emitter:
             first = self.builder.insert_element(kind(ir.Undefined), scalar, _I32(0))
             return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, self.lanes)(None))
 
-        return self._per_chain(address, stride, dtype, splat)
+        return self._per_strand(address, stride, dtype, splat)
 
     def store(self, vector: Vector, address: Int) -> None:
         parts, kind = iter(vector.parts), vector.parts[0].type
         dtype = "float64" if kind.element == ir.DoubleType() else "float32"
-        self._per_chain(
+        self._per_strand(
             address, None, dtype, lambda at: self.builder.store(next(parts), at.pointer(kind), 4)
         )
 
@@ -184,14 +184,14 @@ class Emitter:
         pointer = address.pointer(_I64)
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, to_read, second_cache, as_data)
 
-    def _per_chain(
+    def _per_strand(
         self, address: Int, stride: Int | int | None, dtype: str, access: Callable[[Int], ir.Value]
     ) -> Vector:
         if stride is None:
             stride = self.lanes * np.dtype(dtype or self.dtype).itemsize
         if stride == 0:
-            return Vector(self, [access(address)] * len(self.chains))
-        return Vector(self, [access(address + stride * chain) for chain in self.chains])
+            return Vector(self, [access(address)] * len(self.strands))
+        return Vector(self, [access(address + stride * strand) for strand in self.strands])
 
     # Arithmetic
 
@@ -200,7 +200,7 @@ class Emitter:
 
     def constant(self, value: float) -> Vector:
         return Vector(
-            self, [self._type(self.dtype)([float(value)] * self.lanes)] * len(self.chains)
+            self, [self._type(self.dtype)([float(value)] * self.lanes)] * len(self.strands)
         )
 
     def each(self, operation: Callable[..., ir.Value], *operands: Operand) -> Vector:

@@ -1,4 +1,4 @@
-"""Pack images into blocks, cut the pairs into jobs, and put the jobs' results in order."""
+"""Pack images into blocks, cut the pairs into tasks, and put the tasks' results in order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,9 +16,9 @@ from .layout import Arrangement, Layout
 from .patterns import window_cells
 from .tables import Tables, block_slots, scratch_of
 from .target import host
-from .threads import Given, Jobs, aligned_zeros, run_jobs, thread_pool
+from .threads import Given, Tasks, aligned_zeros, run_tasks, thread_pool
 
-_PANEL = 64  # consecutive jobs draw their x from this many images, which stay in cache
+_PANEL = 64  # consecutive tasks draw their x from this many images, which stay in cache
 _GIVEN_BYTES = 1 << 30  # of covariances from BLAS, at a time
 
 _tables = lru_cache(maxsize=32)(Tables)
@@ -27,7 +27,7 @@ _tables = lru_cache(maxsize=32)(Tables)
 @dataclass
 class Batch:
     images: np.ndarray
-    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to fill any job
+    blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to fill any task
     _regrouped: "Batch | None" = field(default=None, init=False)  # a row of tiles reuses it
 
     def addresses(self, indices: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class CpuEngine:
 
     def prepare(self, images: np.ndarray) -> Batch:
         layout, slots = self.layout, block_slots(self.plan, self.features is not None)
-        count = -(-len(images) // layout.job_size) * layout.arrangement.chains
+        count = -(-len(images) // layout.task_size) * layout.arrangement.strands
         blocks = aligned_zeros((count, slots, layout.lanes), layout.dtype)
         if self.features is None:
             for lane in range(min(layout.lanes, len(images))):
@@ -90,22 +90,24 @@ class CpuEngine:
     ) -> np.ndarray:
         layout = self.layout._replace(planes=planes, arrangement=Arrangement.PAIRED)
         tables = _tables(self.plan, program, layout, self.features is not None)
-        size, starts = layout.job_size, np.arange(0, len(x.images), layout.job_size)
+        size, starts = layout.task_size, np.arange(0, len(x.images), layout.task_size)
         pairs = np.minimum(len(x.images) - starts, size)
-        jobs = Jobs(x.addresses(starts), z.addresses(starts), starts // size, pairs)
+        tasks = Tasks(x.addresses(starts), z.addresses(starts), starts // size, pairs)
         results = np.zeros((len(starts), len(program.outputs), planes * size))
         if self.features is None:
-            run_jobs(tables, jobs, Given(), results, self.threads, advance)
+            run_tasks(tables, tasks, Given(), results, self.threads, advance)
             return results
         span = max(self._given_pairs(program) // size, 1)
         for first in range(0, len(starts), span):
-            part = jobs.take(slice(first, first + span))
+            part = tasks.take(slice(first, first + span))
             chosen = slice(first * size, (first + span) * size)
             left = x.images[chosen]
             images = left, left if z is x else z.images[chosen]
             cov = self._multiply(products.paired, program, images, (len(part.rows) * size,))
             addresses = cov.ctypes.data + (part.rows - first) * size * cov.itemsize
-            run_jobs(tables, part, Given(addresses, cov.strides[1]), results, self.threads, advance)
+            run_tasks(
+                tables, part, Given(addresses, cov.strides[1]), results, self.threads, advance
+            )
         return results
 
     def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
@@ -114,7 +116,7 @@ class CpuEngine:
             self.layout if self.features else self.layout.arranged_for(m, n, window_cells(program))
         )
         x, z = map(Batch.regrouped, (x, z), layout.block_sizes)
-        height, width = unit = layout.job_shape
+        height, width = unit = layout.task_shape
         grid = -(-m // height), -(-n // width)
         top, left = np.indices(grid).reshape(2, -1) * [[height], [width]]
         order = np.lexsort((top, left, top // _PANEL))
@@ -122,14 +124,14 @@ class CpuEngine:
             order = order[(left < top + height)[order]]
         top, left = top[order], left[order]
         pairs = np.full(len(order), (m * (m + 1) / 2 if lower else m * n) / len(order))
-        jobs = Jobs(x.addresses(top), z.addresses(left), order, pairs)
+        tasks = Tasks(x.addresses(top), z.addresses(left), order, pairs)
 
         tables = _tables(self.plan, program, layout, self.features is not None)
         results = np.zeros(
             (grid[0] * grid[1], len(program.outputs), layout.planes * height * width)
         )
         if self.features is None:
-            run_jobs(tables, jobs, Given(), results, self.threads, advance)
+            run_tasks(tables, tasks, Given(), results, self.threads, advance)
             return self._arranged(results, grid, unit)[..., :m, :n]
         tall, wide = products.block_shape(
             self._given_pairs(program), x.images[0, ..., 0].size, unit
@@ -143,21 +145,21 @@ class CpuEngine:
             cov = self._multiply(products.cross, program, images, shape)
             addresses = cov.ctypes.data + down * cov.strides[2] + across * cov.itemsize
             given = Given(addresses, *cov.strides[1:3])
-            run_jobs(tables, jobs.take(part), given, results, self.threads, advance)
+            run_tasks(tables, tasks.take(part), given, results, self.threads, advance)
             del cov  # before the next is allocated
         return self._arranged(results, grid, unit)[..., :m, :n]
 
     def _arranged(
         self, results: np.ndarray, grid: tuple[int, int], unit: tuple[int, int]
     ) -> np.ndarray:
-        """A grid of jobs' results as true values, of shape (networks, planes, x, z)."""
+        """A grid of tasks' results as true values, of shape (networks, planes, x, z)."""
         values = results.reshape(*grid, -1, self.layout.planes, *unit).transpose(2, 3, 0, 4, 1, 5)
         values = values.reshape(-1, self.layout.planes, grid[0] * unit[0], grid[1] * unit[1])
         values *= np.reshape(self.plan.scales, (-1, 1, 1, 1))
         return values
 
     def _given_pairs(self, program: Program) -> int:
-        rows, cols = program.input_pairs
+        rows, cols = program.input_links
         return _GIVEN_BYTES // max(len(rows) * len(cols) * self.layout.itemsize, 1)
 
     def _multiply(
@@ -167,8 +169,8 @@ class CpuEngine:
         images: tuple[np.ndarray, np.ndarray],
         shape: tuple[int, ...],
     ) -> np.ndarray:
-        cov = aligned_zeros((*map(len, program.input_pairs), *shape), self.layout.dtype)
+        cov = aligned_zeros((*map(len, program.input_links), *shape), self.layout.dtype)
         # Each matrix product stays on one thread, so that its rounding is the same on any number.
         with threadpool_limits(1, "blas"), thread_pool(self.threads) as pool:
-            product(self.features, program.input_pairs, *images, cov, pool.map)
+            product(self.features, program.input_links, *images, cov, pool.map)
         return cov

@@ -1,8 +1,8 @@
 """Where things are in memory: the agreement between the tables, the walker and the loops.
 
 Images are held in *blocks*: an array (slots, images) whose slots are the pixels, as (H, W, C), and
-then two numbers for each summary. A *job* is the pairs of images that go through a program
-together: one in each lane of a few registers, the *chains*. A slab's cell holds K, and then Θ, for
+then two numbers for each summary. A *task* is the pairs of images that go through a program
+together: one in each lane of a few registers, the *strands*. A slab's cell holds K, and then Θ, for
 them all.
 """
 
@@ -17,27 +17,27 @@ _NEAREST_CACHE = 40 << 10  # the bytes that are left of 48 kB, beside the images
 
 
 class Side(NamedTuple):
-    """Whether x, or z, is a different image in each lane, and in each chain."""
+    """Whether x, or z, is a different image in each lane, and in each strand."""
 
     per_lane: bool
-    per_chain: bool
+    per_strand: bool
 
 
 class Arrangement(Enum):
-    """Which pairs share a job. A pair's value is the same to the last bit in all of them.
+    """Which pairs make up a task. A pair's value is the same to the last bit in all of them.
 
-    More chains share a loop's overhead, but need more of the cache for their images.
+    More strands spread a loop's overhead, but need more of the cache for their images.
     """
 
-    # x, z, the chains, and the measured cost of a pair
+    # x, z, the strands, and the measured cost of a pair
     GRID = Side(False, True), Side(True, False), 4, 1.0  # reads the fewest bytes of images
     NARROW_GRID = Side(False, True), Side(True, False), 2, 1.0  # needs half the cache
     ROW = Side(False, False), Side(True, True), 2, 1.25  # wastes nothing on a single x
     COLUMN = Side(True, True), Side(False, False), 2, 1.25
     PAIRED = Side(True, True), Side(True, True), 1, 1.8  # x[k] with z[k]
 
-    def __init__(self, x: Side, z: Side, chains: int, cost: float) -> None:
-        self.sides, self.chains, self.cost = (x, z), chains, cost
+    def __init__(self, x: Side, z: Side, strands: int, cost: float) -> None:
+        self.sides, self.strands, self.cost = (x, z), strands, cost
 
 
 class Layout(NamedTuple):
@@ -55,19 +55,19 @@ class Layout(NamedTuple):
         return self.target.vector_bytes // self.itemsize
 
     @property
-    def job_size(self) -> int:
-        return self.arrangement.chains * self.lanes
+    def task_size(self) -> int:
+        return self.arrangement.strands * self.lanes
 
     @property
-    def job_shape(self) -> tuple[int, int]:
-        lanes, chains = self.lanes, self.arrangement.chains
-        x, z = (lanes**side.per_lane * chains**side.per_chain for side in self.arrangement.sides)
+    def task_shape(self) -> tuple[int, int]:
+        lanes, strands = self.lanes, self.arrangement.strands
+        x, z = (lanes**side.per_lane * strands**side.per_strand for side in self.arrangement.sides)
         return x, z
 
     @property
     def block_sizes(self) -> tuple[int, int]:
-        """The images in a block of x, and of z. A job uses them all, so it wastes no cache."""
-        x, z = (min(count, self.lanes) for count in self.job_shape)
+        """The images in a block of x, and of z. A task uses them all, so it wastes no cache."""
+        x, z = (min(count, self.lanes) for count in self.task_shape)
         return x, z
 
     @property
@@ -82,8 +82,8 @@ class Layout(NamedTuple):
         """
 
         def cost(layout: Layout) -> float:
-            height, width = layout.job_shape
-            return -(-m // height) * -(-n // width) * layout.job_size * layout.arrangement.cost
+            height, width = layout.task_shape
+            return -(-m // height) * -(-n // width) * layout.task_size * layout.arrangement.cost
 
         crowded = self.planes > 1 or window * self.cell_bytes() > _NEAREST_CACHE
         grid = Arrangement.NARROW_GRID if crowded and self.target.is_wide else Arrangement.GRID
@@ -91,7 +91,7 @@ class Layout(NamedTuple):
         return min((self._replace(arrangement=each) for each in choices), key=cost)
 
     def plane_bytes(self, dtype: str = "") -> int:
-        return self.job_size * np.dtype(dtype or self.dtype).itemsize
+        return self.task_size * np.dtype(dtype or self.dtype).itemsize
 
     def cell_bytes(self, dtype: str = "") -> int:
         return self.planes * self.plane_bytes(dtype)
@@ -101,8 +101,8 @@ class Layout(NamedTuple):
         return "float64" if shape == (1, 1) else self.dtype
 
 
-class Job(IntEnum):
-    """The words of a job, all addresses."""
+class Task(IntEnum):
+    """The words of a task, all addresses."""
 
     X = 0  # of the first x's first slot
     Z = 1
@@ -111,13 +111,13 @@ class Job(IntEnum):
 
 
 class Frame(IntEnum):
-    """The words that describe the current job and slab. The first three come from the job."""
+    """The words that describe the current task and slab. The first three come from the task."""
 
     X = 0
     Z = 1
     GIVEN = 2
     GIVEN_CELL = 3  # the bytes from one of the given cells to the next
-    GIVEN_CHAIN = 4
+    GIVEN_STRAND = 4
     SCRATCH = 5  # the thread's own memory; the offsets below, and those in steps, are from here
     ZERO_ROW = 6
     SUMS = 7  # two rows of vertical sums, each with zero cells before it
@@ -166,13 +166,13 @@ class Word(IntEnum):
 class Line(IntEnum):
     """The words for each line, at the head of an axis's table."""
 
-    FIRST = 0  # where its pairs are, from the head of the table
+    FIRST = 0  # where its links are, from the head of the table
     COUNT = 1
-    REACH = 2  # how many of the source's pairs it reads
+    REACH = 2  # how many of the source's links it reads
 
 
-class Pair(IntEnum):
-    """The words for each pair. Along the columns, positions are already in bytes."""
+class Link(IntEnum):
+    """The words for each link. Along the columns, positions are already in bytes."""
 
     X = 0  # this axis's part of the slot's offset within a block
     Z = 1

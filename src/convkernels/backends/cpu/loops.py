@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 
 from .emitter import WORD, Int
-from .layout import Frame, Layout, Pair, Word
+from .layout import Frame, Layout, Link, Word
 from .slab import Slab
 from .target import load
 
@@ -32,11 +32,11 @@ def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
     """Σ x·z over the channels, whose number is ``unrolled`` or else in the step."""
     m, slot_bytes = slab.m, slab.layout.slot_bytes
     target, channels = slab.scratch(slab.step[Word.TARGET]), slab.step[Word.COUNT]
-    with slab.pairs(0) as (r, row):
-        x, z = slab.frame[Frame.X] + row[Pair.X], slab.frame[Frame.Z] + row[Pair.Z]
+    with slab.links(0) as (r, row):
+        x, z = slab.frame[Frame.X] + row[Link.X], slab.frame[Frame.Z] + row[Link.Z]
         out = target + r * slab.pitch
-        with slab.pairs(1) as (c, col):
-            cov, pixels = m.variable(), (x + col[Pair.X], z + col[Pair.Z])
+        with slab.links(1) as (c, col):
+            cov, pixels = m.variable(), (x + col[Link.X], z + col[Link.Z])
 
             def add_channel(channel: Int | int) -> None:
                 a, b = (slab.slot(k, pixels[k] + channel * slot_bytes[k]) for k in (0, 1))
@@ -54,16 +54,18 @@ def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
 def load_given(slab: Slab, planes: int) -> None:
     """The images' covariance, as BLAS computed it."""
     target, given = slab.scratch(slab.step[Word.TARGET]), slab.frame[Frame.GIVEN]
-    cell_bytes, chain_bytes = slab.frame[Frame.GIVEN_CELL], slab.frame[Frame.GIVEN_CHAIN]
-    with slab.pairs(0) as (r, row), slab.pairs(1) as (c, col):
-        cov = slab.m.load(given + (row[Pair.SOURCES] + col[Pair.SOURCES]) * cell_bytes, chain_bytes)
+    cell_bytes, strand_bytes = slab.frame[Frame.GIVEN_CELL], slab.frame[Frame.GIVEN_STRAND]
+    with slab.links(0) as (r, row), slab.links(1) as (c, col):
+        cov = slab.m.load(
+            given + (row[Link.SOURCES] + col[Link.SOURCES]) * cell_bytes, strand_bytes
+        )
         slab.write([cov, slab.m.constant(0.0)][:planes], target + r * slab.pitch + c * slab.cell)
 
 
 def load_tensor(slab: Slab, dtype: str) -> None:
     source, target = (slab.scratch(slab.step[word]) for word in (Word.SOURCE, Word.TARGET))
-    with slab.pairs(0) as (r, row), slab.pairs(1) as (c, col):
-        index = row[Pair.SOURCES] + col[Pair.SOURCES]
+    with slab.links(0) as (r, row), slab.links(1) as (c, col):
+        index = row[Link.SOURCES] + col[Link.SOURCES]
         cell = slab.read(source + index * slab.layout.cell_bytes(dtype), dtype)
         cell = [slab.m.cast(vector, slab.layout.dtype) for vector in cell]
         slab.write(cell, target + r * slab.pitch + c * slab.cell)
@@ -77,18 +79,18 @@ def run_pool(slab: Slab, dtype: str) -> None:
     (rows, row_line), (cols, _) = slab.line(0, words=2), slab.line(1)
     group_bounds = cols + slab.line_numbers[1] * tensors * WORD
     with m.loop(0, row_line[1]) as r:
-        row, share_bounds = source + r * slab.pitch, rows + row_line[0] + r * tensors * WORD
+        row, term_bounds = source + r * slab.pitch, rows + row_line[0] + r * tensors * WORD
         with m.loop(0, tensors) as k:
-            first_share, last_share = rows + share_bounds[k], rows + share_bounds[k + 1]
-            last_group = m.choose(first_share < last_share, cols + group_bounds[k + 1], 0)
+            first_term, last_term = rows + term_bounds[k], rows + term_bounds[k + 1]
+            last_group = m.choose(first_term < last_term, cols + group_bounds[k + 1], 0)
             with m.loop(cols + group_bounds[k], last_group, 3 * WORD) as group:
                 sums = [m.variable() for _ in range(slab.layout.planes)]
-                with m.loop(cols + group[1], cols + group[2], term_bytes) as term:
-                    weight = m.broadcast(term + WORD)
-                    for so_far, value in zip(sums, slab.read(row + term[0]), strict=True):
+                with m.loop(cols + group[1], cols + group[2], term_bytes) as col_term:
+                    weight = m.broadcast(col_term + WORD)
+                    for so_far, value in zip(sums, slab.read(row + col_term[0]), strict=True):
                         so_far(m.fma(value, weight, so_far()))
-                with m.loop(first_share, last_share, term_bytes) as share:
-                    weight, cell = m.broadcast(share + WORD, dtype=dtype), scratch + group[0]
+                with m.loop(first_term, last_term, term_bytes) as row_term:
+                    weight, cell = m.broadcast(row_term + WORD, dtype=dtype), scratch + group[0]
                     for plane, so_far in enumerate(sums):
-                        at = cell + share[0] + plane * slab.layout.plane_bytes(dtype)
+                        at = cell + row_term[0] + plane * slab.layout.plane_bytes(dtype)
                         m.store(m.fma(m.cast(so_far(), dtype), weight, m.load(at, dtype=dtype)), at)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...plan import Recipe
 from ..formulas import FORMULAS, Two, finish_cell
 from .emitter import WORD, Int, Vector
-from .layout import Frame, Line, Pair, Word
+from .layout import Frame, Line, Link, Word
 from .slab import Slab
 
 Cell = list[Vector]  # K, and perhaps Θ
@@ -52,19 +52,19 @@ class _Finisher:
     def row(self, r: Int, row: Int) -> _Place:
         """The place of the row's first cell, given its position and its entry in the table."""
         frame, pitch = self.slab.frame, self.slab.pitch
-        x, z = frame[Frame.X] + row[Pair.X], frame[Frame.Z] + row[Pair.Z]
-        return _Place(x, z, self.skip + row[Pair.SKIP] * pitch, self.target + r * pitch)
+        x, z = frame[Frame.X] + row[Link.X], frame[Frame.Z] + row[Link.Z]
+        return _Place(x, z, self.skip + row[Link.SKIP] * pitch, self.target + r * pitch)
 
     def looked_up(self, row: _Place, c: Int, col: Int) -> _Place:
         """The place of a column within the row, from its entry in the table."""
-        x, z, skip = row.x + col[Pair.X], row.z + col[Pair.Z], row.skip + col[Pair.SKIP]
+        x, z, skip = row.x + col[Link.X], row.z + col[Link.Z], row.skip + col[Link.SKIP]
         return _Place(x, z, skip, row.target + c * self.slab.cell)
 
     def regular(self, row: _Place) -> Callable[[Int], _Place]:
         """The place of each column, where they simply follow one another."""
         cols, line = self.slab.line(1)
         first = cols + line[Line.FIRST]
-        x, z = row.x + first[Pair.X], row.z + first[Pair.Z]
+        x, z = row.x + first[Link.X], row.z + first[Link.Z]
 
         def place(c: Int) -> _Place:
             cell, pixels = c * self.slab.cell, (x + c * 2 * self.x_slot, z + c * 2 * self.z_slot)
@@ -111,7 +111,7 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     row_count, col_count, reach = row_line[Line.COUNT], col_line[Line.COUNT], col_line[Line.REACH]
 
     def rows_under(row: Int) -> list[Int]:
-        positions = [row[Pair.SOURCES + tap] for tap in range(recipe.taps)]
+        positions = [row[Link.SOURCES + tap] for tap in range(recipe.taps)]
         return [m.choose(at < 0, zero_row, source + at * slab.pitch) for at in positions]
 
     def sum_vertically(under: list[Int], into: Int, c: Int) -> None:
@@ -120,9 +120,9 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     def run_row(row: _Place, current: Int, look_ahead: Callable[[Int], None]) -> None:
         """``current`` holds the row's vertical sums. ``look_ahead`` forms one of the next row's."""
         if lead is None:
-            with slab.pairs(1, recipe.taps) as (c, col):
+            with slab.links(1, recipe.taps) as (c, col):
                 place = finisher.looked_up(row, c, col)
-                cells = [current + col[Pair.SOURCES + tap] for tap in range(recipe.taps)]
+                cells = [current + col[Link.SOURCES + tap] for tap in range(recipe.taps)]
                 for _ in m.in_turns():
                     look_ahead(c)
                     finisher.finish(_sum(slab, cells, planes), place)
@@ -142,7 +142,7 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
                         finisher.finish(total, place_of(c + k))
 
     if recipe.taps == 1 and lead is not None:  # there is nothing to sum
-        with m.only_if(col_count > 0), slab.pairs(0) as (r, row):
+        with m.only_if(col_count > 0), slab.links(0) as (r, row):
             run_row(finisher.row(r, row), rows_under(row)[0], lambda c: None)
         return
     with m.only_if(row_count > 0), m.only_if(col_count > 0):
@@ -153,10 +153,10 @@ def run_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
         under = rows_under(rows + row_line[Line.FIRST])
         with m.loop(0, reach) as c:
             sum_vertically(under, sums[0], c)
-        with slab.pairs(0, recipe.taps) as (r, row):
+        with slab.links(0, recipe.taps) as (r, row):
             odd = (r & 1) > 0  # the two rows of sums take turns
             current, following = m.choose(odd, sums[1], sums[0]), m.choose(odd, *sums)
-            next_row = m.choose(r + 1 < row_count, row + (Pair.SOURCES + recipe.taps) * WORD, row)
+            next_row = m.choose(r + 1 < row_count, row + (Link.SOURCES + recipe.taps) * WORD, row)
             look_ahead = partial(sum_vertically, rows_under(next_row), following)
             run_row(finisher.row(r, row), current, look_ahead)
 
@@ -173,7 +173,7 @@ def slide_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     zero_row = slab.scratch(slab.frame[Frame.ZERO_ROW])
     row_count, col_count = (slab.line(axis)[1][Line.COUNT] for axis in (0, 1))
 
-    with m.only_if(col_count > 0), slab.pairs(0, recipe.taps) as (r, row):
+    with m.only_if(col_count > 0), slab.links(0, recipe.taps) as (r, row):
         middle, place_of = source + r * slab.pitch, finisher.regular(finisher.row(r, row))
         first_two = m.choose(r > 0, carried, middle)
         below = m.choose(r + 1 < row_count, middle + slab.pitch, zero_row)
@@ -197,11 +197,11 @@ def slide_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
 
 
 def _window_sums(slab: Slab, cells: list[Int], planes: int, width: int) -> list[Cell]:
-    """The sums over one window of taps, or over two neighbours, which share all taps but one."""
+    """The sums over one window of taps, or over two neighbours, which differ in one tap."""
     if width == 1:
         return [_sum(slab, cells, planes)]
-    shared = _sum(slab, cells[1:-1], planes)
-    return [_add(shared, slab.read(end)) for end in (cells[0], cells[-1])]
+    common = _sum(slab, cells[1:-1], planes)
+    return [_add(common, slab.read(end)) for end in (cells[0], cells[-1])]
 
 
 def _sum(slab: Slab, cells: list[Int], planes: int) -> Cell:

@@ -94,7 +94,7 @@ def _can_ride(step: Pass, rider: Pass, buffers: dict[int, int]) -> bool:
 
 
 def _reads_neighbours(axis: Axis, lead: int) -> bool:
-    """Whether the taps are consecutive, from ``lead`` before the pair, with padding at the ends."""
+    """Whether the taps are consecutive, from ``lead`` before the link, with padding at the ends."""
     sources = _positions(axis)[:, None] + np.arange(axis.sources.shape[1]) - lead
     inside = (sources >= 0) & (sources < np.repeat(axis.lengths, axis.lengths)[:, None])
     return np.array_equal(axis.sources, np.where(inside, sources, -1))

@@ -1,10 +1,10 @@
-"""What every inner loop begins with: the step, the frame, and the pairs of the current slab."""
+"""What every inner loop begins with: the step, the frame, and the links of the current slab."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .emitter import WORD, Emitter, Int, Vector
-from .layout import Frame, Layout, Line, Pair, Word
+from .layout import Frame, Layout, Line, Link, Word
 
 # How far ahead in a block, which comes from the last level of cache: a row of 32 pixels' summaries.
 # A slab may take only a few of each row's, so what lies just ahead is often not wanted.
@@ -14,7 +14,7 @@ _PREFETCH_BYTES = 4096
 class Slab:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.m = Emitter(layout.target, layout.dtype, layout.arrangement.chains, arguments=4)
+        self.m = Emitter(layout.target, layout.dtype, layout.arrangement.strands, arguments=4)
         self.step, self.frame, *self.line_numbers = self.m.arguments
         self.cell = layout.cell_bytes()
         self.pitch, self.block_bytes = self.frame[Frame.PITCH], self.frame[Frame.BLOCK_BYTES]
@@ -28,12 +28,12 @@ class Slab:
         return table, table + self.line_numbers[axis] * (words * WORD)
 
     @contextmanager
-    def pairs(self, axis: int, taps: int = 1) -> Iterator[tuple[Int, Int]]:
-        """Loop over the positions and entries of the line's pairs."""
+    def links(self, axis: int, taps: int = 1) -> Iterator[tuple[Int, Int]]:
+        """Loop over the positions and entries of the line's links."""
         table, line = self.line(axis)
         first = table + line[Line.FIRST]
         with self.m.loop(0, line[Line.COUNT]) as position:
-            yield position, first + position * ((Pair.SOURCES + taps) * WORD)
+            yield position, first + position * ((Link.SOURCES + taps) * WORD)
 
     def read(self, address: Int, dtype: str = "") -> list[Vector]:
         size = self.layout.plane_bytes(dtype)
@@ -47,7 +47,7 @@ class Slab:
         """One slot of each pair's x (``which`` is 0) or z."""
         side = self.layout.arrangement.sides[which]
         if not side.per_lane:
-            return self.m.broadcast(address, self.layout.itemsize if side.per_chain else 0)
+            return self.m.broadcast(address, self.layout.itemsize if side.per_strand else 0)
         if self.layout.target.is_wide:
             self.m.prefetch(address + _PREFETCH_BYTES)
-        return self.m.load(address, self.block_bytes if side.per_chain else 0)
+        return self.m.load(address, self.block_bytes if side.per_strand else 0)

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Step
+from ...plan import Axis, Load, Pass, Plan, Pool, Program, Step, Terms
 from ..formulas import FORMULAS
 from . import loops, patterns
 from .emitter import WORD
@@ -32,13 +32,13 @@ class Tables:
 
         stages = []
         for stage, buffers in zip(program.stages, self.memory.buffers, strict=True):
-            bare, pairs = patterns.bare_values(stage), patterns.with_riders(stage, buffers)
-            steps = self._keep([self._step(*pair, buffers, bare) for pair in pairs])
+            bare, looped = patterns.bare_values(stage), patterns.with_riders(stage, buffers)
+            steps = self._keep([self._step(step, rider, buffers, bare) for step, rider in looped])
             widths = np.max([step.cols.lengths for step in stage.steps], axis=0)
             pitches = self._keep(_pitch(widths) * layout.cell_bytes())[0]
             stages.append((*steps, *stage.lines, pitches))
         outputs = self._keep([self.memory.tensors[t] for t in program.outputs])[0]
-        sizes = len(program.outputs), layout.planes * layout.job_size
+        sizes = len(program.outputs), layout.planes * layout.task_size
         self.head = self._keep([*self._keep(stages), self.memory.tensor_bytes, outputs, *sizes])[0]
 
     def _keep(self, words: ArrayLike) -> tuple[int, int]:
@@ -71,7 +71,7 @@ class Tables:
 
     def _load(self, step: Load, words: np.ndarray, planes: int) -> list[np.ndarray]:
         _, width, channels = self.plan.image_shape
-        columns = len(self.program.input_pairs[1])
+        columns = len(self.program.input_links[1])
         if step.tensor is not None:
             shape = self.program.tensors[step.tensor]
             words[Word.LOOP] = self._loop(loops.load_tensor, self.layout.tensor_dtype(shape))
@@ -173,16 +173,16 @@ def _bits(values: np.ndarray, dtype: str) -> np.ndarray:
 def _axis_table(
     axis: Axis, pixel_bytes: np.ndarray, unit: int, first: np.ndarray | int = 0
 ) -> np.ndarray:
-    """A `Line` for each line, then a `Pair` for each pair, with positions times ``unit``.
+    """A `Line` for each line, then a `Link` for each link, with positions times ``unit``.
 
     ``pixel_bytes`` and ``first`` are for a block of x and for one of z.
     """
-    pairs = np.c_[first + axis.pixels * pixel_bytes, axis.skips * unit, axis.sources * unit]
+    links = np.c_[first + axis.pixels * pixel_bytes, axis.skips * unit, axis.sources * unit]
     lengths = axis.lengths
     reach = np.zeros_like(lengths)
     np.maximum.at(reach, np.repeat(np.arange(len(lengths)), lengths), axis.sources.max(axis=1) + 1)
-    firsts = (len(lengths) * len(Line) + axis.starts[:-1] * pairs.shape[1]) * WORD
-    return _words(np.c_[firsts, lengths, reach], pairs)
+    firsts = (len(lengths) * len(Line) + axis.starts[:-1] * links.shape[1]) * WORD
+    return _words(np.c_[firsts, lengths, reach], links)
 
 
 def _words(*parts: np.ndarray) -> np.ndarray:
@@ -194,17 +194,17 @@ def pool_tables(
 ) -> list[np.ndarray]:
     """The tables of a pool into tensors of ``shape`` at ``offsets``. References are in bytes.
 
-    Rows: for each line, where its bounds begin and its length; for each pair and tensor, the
-    bound of its shares; the shares, as (tensor's row, weight).
+    Rows: for each line, where its bounds begin and its length; for each link and tensor, the
+    bound of its terms; the terms, as (tensor's row, weight).
     Columns: for each line and tensor, the bound of its groups; the groups, as (tensor's column,
     first term, last term); the terms, as (slab's column, weight).
     """
     count, dtype = len(offsets), layout.tensor_dtype(shape)
     cell = layout.cell_bytes(dtype)
-    row_tensor, row_pair, row, row_weight = _joined(step.row_shares)
-    col_tensor, col_pair, col, col_weight = _joined(step.col_shares)
+    row_tensor, row_link, row, row_weight = _joined(step.row_terms)
+    col_tensor, col_link, col, col_weight = _joined(step.col_terms)
 
-    key = row_pair * count + row_tensor
+    key = row_link * count + row_tensor
     order = np.argsort(key, kind="stable")
     bounds = np.searchsorted(key[order], np.arange(len(step.rows) * count + 1))
     head = 2 * len(step.rows.lengths)
@@ -215,24 +215,24 @@ def pool_tables(
         np.c_[row_offset, _bits(row_weight, dtype)][order],
     )
 
-    line = np.searchsorted(step.cols.starts, col_pair, side="right") - 1
+    line = np.searchsorted(step.cols.starts, col_link, side="right") - 1
     key = (line * count + col_tensor) * shape[1] + col
     order = np.argsort(key, kind="stable")
     groups, firsts = np.unique(key[order], return_index=True)
     bounds = np.searchsorted(groups // shape[1], np.arange(len(step.cols.lengths) * count + 1))
-    terms = (len(bounds) + 3 * len(groups) + 2 * np.r_[firsts, len(key)]) * WORD
-    position = (col_pair - step.cols.starts[line]) * layout.cell_bytes()
+    term_bounds = (len(bounds) + 3 * len(groups) + 2 * np.r_[firsts, len(key)]) * WORD
+    position = (col_link - step.cols.starts[line]) * layout.cell_bytes()
     cols = _words(
         (len(bounds) + 3 * bounds) * WORD,
-        np.c_[groups % shape[1] * cell, terms[:-1], terms[1:]],
+        np.c_[groups % shape[1] * cell, term_bounds[:-1], term_bounds[1:]],
         np.c_[position, _bits(col_weight, layout.dtype)][order],
     )
     return [rows, cols]
 
 
-def _joined(shares: tuple[Shares, ...]) -> tuple[np.ndarray, ...]:
-    """All the tensors' shares in one list: which tensor, then the fields of `Shares`."""
+def _joined(terms: tuple[Terms, ...]) -> tuple[np.ndarray, ...]:
+    """All the tensors' terms in one list: which tensor, then the fields of `Terms`."""
     fields = [
-        (np.full(len(s.pairs), k), s.pairs, s.indices, s.weights) for k, s in enumerate(shares)
+        (np.full(len(t.links), k), t.links, t.indices, t.weights) for k, t in enumerate(terms)
     ]
     return tuple(map(np.concatenate, zip(*fields, strict=True)))

@@ -29,7 +29,7 @@ class Target(NamedTuple):
         return 64 if self.is_wide else 32
 
     @property
-    def chains_at_once(self) -> int:
+    def strands_at_once(self) -> int:
         """How many activations fit in the registers, beside their polynomials' coefficients."""
         return 4 if self.is_wide else 1
 

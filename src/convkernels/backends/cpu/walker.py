@@ -1,4 +1,4 @@
-"""The one executor for all networks: it takes jobs through a program's table of steps."""
+"""The one executor for all networks: it takes tasks through a program's table of steps."""
 
 import ctypes
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import cache
 from llvmlite import ir
 
 from .emitter import WORD, Emitter, Int
-from .layout import Frame, Head, Job, StageWord, Word
+from .layout import Frame, Head, StageWord, Task, Word
 from .target import host, load
 
 _FLUSH_DENORMALS = 0x9FC0  # MXCSR's default, with FTZ and DAZ
@@ -15,27 +15,27 @@ _FLUSH_DENORMALS = 0x9FC0  # MXCSR's default, with FTZ and DAZ
 
 @cache
 def walker() -> Callable[[int, int, int, int, int], None]:
-    """walk(first job, end of the jobs, head, frame, stop), all addresses. It releases the GIL.
+    """walk(first task, end of the tasks, head, frame, stop), all addresses. It releases the GIL.
 
     Another thread can end it early, by setting the word at ``stop``.
     """
-    m = Emitter(host(), "float64", chains=1, arguments=5)
+    m = Emitter(host(), "float64", strands=1, arguments=5)
     first, end, head, frame, stop = m.arguments
     if host().is_x86:  # where denormals can be a hundred times slower; the threads are our own
         control = m.builder.alloca(ir.IntType(32))
         m.builder.store(ir.IntType(32)(_FLUSH_DENORMALS), control)
         m.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), control)
     scratch = frame[Frame.SCRATCH]
-    with m.loop(first, end, len(Job) * WORD) as job, m.only_if(stop[0] < 1):
-        for word in (Job.X, Job.Z, Job.GIVEN):
-            frame[Frame[word.name]] = job[word]
+    with m.loop(first, end, len(Task) * WORD) as task, m.only_if(stop[0] < 1):
+        for word in (Task.X, Task.Z, Task.GIVEN):
+            frame[Frame[word.name]] = task[word]
         with m.loop(scratch, scratch + head[Head.TENSOR_BYTES], host().vector_bytes) as at:
             m.store(m.constant(0.0), at)
         with m.loop(head[Head.STAGES], head[Head.STAGES_END], len(StageWord) * WORD) as stage:
             _walk_stage(m, stage, frame, stop)
         words = head[Head.OUTPUT_WORDS]
         with m.loop(0, head[Head.OUTPUT_COUNT]) as output, m.loop(0, words) as k:
-            job[Job.RESULTS][output * words + k] = (scratch + head[Head.OUTPUTS][output])[k]
+            task[Task.RESULTS][output * words + k] = (scratch + head[Head.OUTPUTS][output])[k]
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(load(m.finish()))
 
 

@@ -1,4 +1,4 @@
-"""Put images on the device, cut the pairs into jobs, and put the jobs' results in order."""
+"""Put images on the device, cut the pairs into tasks, and put the tasks' results in order."""
 
 from collections.abc import Callable
 from itertools import product
@@ -52,12 +52,12 @@ class CudaEngine:
         summaries = xp.zeros((couples, self.plan.summary_size, 4), self.dtype)
         batch = Batch(xp.asarray(padded), summaries, len(images))
         if self.plan.summary_size:
-            self._paired(self._variances, batch, batch, lambda jobs: None)
+            self._paired(self._variances, batch, batch, lambda tasks: None)
         return batch
 
     def paired(self, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
-        share = x.size / len(x.images)
-        results = self._paired(self._kernels, x, z, lambda jobs: advance(jobs * share))
+        pairs_per_task = x.size / len(x.images)
+        results = self._paired(self._kernels, x, z, lambda tasks: advance(tasks * pairs_per_task))
         values = np.einsum("jnpaa->npja", results).reshape(*results.shape[1:3], -1)
         return values[..., : x.size] * np.reshape(self.plan.scales, (-1, 1, 1))
 
@@ -68,14 +68,15 @@ class CudaEngine:
         for first in range(0, len(x.images), span):
             left = x.couples(slice(first, first + span))
             right = left if z is x else z.couples(slice(first, first + span))
-            jobs = np.arange(len(left.images)).repeat(2).reshape(-1, 2)
-            results.append(self._run(runner, products.paired, left, right, jobs, advance))
+            tasks = np.arange(len(left.images)).repeat(2).reshape(-1, 2)
+            results.append(self._run(runner, products.paired, left, right, tasks, advance))
         return np.concatenate(results)
 
     def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
         runner, grid = self._kernels, (len(x.images), len(z.images))
         wanted = np.tri(*grid, dtype=bool) if lower else np.ones(grid, bool)
-        share = (x.size * (x.size + 1) / 2 if lower else x.size * z.size) / int(wanted.sum())
+        pairs = x.size * (x.size + 1) / 2 if lower else x.size * z.size
+        pairs_per_task = pairs / int(wanted.sum())
         tall, wide = grid
         if self.features:
             pixels = x.images.shape[2] * x.images.shape[3]
@@ -85,17 +86,21 @@ class CudaEngine:
         results = np.zeros((*grid, len(self.plan.scales), runner.planes, 2, 2))
         for top, left in product(range(0, grid[0], tall), range(0, grid[1], wide)):
             block = slice(top, top + tall), slice(left, left + wide)
-            if len(jobs := np.argwhere(wanted[block])):
+            if len(tasks := np.argwhere(wanted[block])):
                 sides = x.couples(block[0]), z.couples(block[1])
                 results[block][wanted[block]] = self._run(
-                    runner, products.cross, *sides, jobs, lambda done: advance(done * share)
+                    runner,
+                    products.cross,
+                    *sides,
+                    tasks,
+                    lambda done: advance(done * pairs_per_task),
                 )
         values = results.transpose(2, 3, 0, 4, 1, 5).reshape(*results.shape[2:4], 2 * grid[0], -1)
         return values[..., : x.size, : z.size] * np.reshape(self.plan.scales, (-1, 1, 1, 1))
 
     def _product_pairs(self, runner: Runner) -> int:
         """How many pairs' products to hold at a time."""
-        rows, cols = runner.program.input_pairs
+        rows, cols = runner.program.input_links
         size = len(rows) * len(cols) * np.dtype(self.dtype).itemsize
         return self.device.free_bytes() // 4 // max(size, 1)
 
@@ -105,7 +110,7 @@ class CudaEngine:
         multiply: Callable[..., None],
         x: Batch,
         z: Batch,
-        jobs: np.ndarray,
+        tasks: np.ndarray,
         advance: Advance,
     ) -> np.ndarray:
         if self.features is None:
@@ -113,14 +118,14 @@ class CudaEngine:
             size = height * width * channels
             given = Input(x.images, z.images, size, size, 2 * height * width)
         else:
-            xp, pairs = self.device.xp, runner.program.input_pairs
+            xp, links = self.device.xp, runner.program.input_links
             left = x.images.reshape(x.size, *x.images.shape[2:])
             right = left if z is x else z.images.reshape(z.size, *z.images.shape[2:])
             if multiply is products.cross:
                 shape, strides = [x.size, z.size], (z.size, 1, x.size * z.size)
             else:
                 shape, strides = [x.size], (1, 0, x.size)
-            cov = xp.zeros((*map(len, pairs), *shape), self.dtype)
-            multiply(self.features, pairs, left, right, cov, map, xp)
+            cov = xp.zeros((*map(len, links), *shape), self.dtype)
+            multiply(self.features, links, left, right, cov, map, xp)
             given = Input(cov, cov, *strides)
-        return runner.run(jobs, given, (x.summaries, z.summaries), advance)
+        return runner.run(tasks, given, (x.summaries, z.summaries), advance)

@@ -63,7 +63,7 @@ struct Frame {
 template <class Source>
 INLINE void load(const Frame& f, const int* step, Source source) {
     const Line rows = f.rows(step), cols = f.cols(step);
-    const int size = PAIR_SOURCES + 1, target = f.buffer(step[STEP_TARGET]);
+    const int size = LINK_SOURCES + 1, target = f.buffer(step[STEP_TARGET]);
     for (int item = threadIdx.x; item < rows.count * cols.count; item += blockDim.x) {
         const int r = item / cols.count, c = item % cols.count;
         f.write(target + r * f.pitch + c, source(rows.first + r * size, cols.first + c * size));
@@ -75,8 +75,8 @@ INLINE void load_images(const Frame& f, const int* step, const real* x, const re
                         long long channel_stride) {
     const int width = step[STEP_WIDTH], channels = step[STEP_CHANNELS];
     load(f, step, [&](const int* row, const int* col) {
-        const real* a = x + 2 * (row[PAIR_X] * width + col[PAIR_X]);
-        const real* b = z + 2 * (row[PAIR_Z] * width + col[PAIR_Z]);
+        const real* a = x + 2 * (row[LINK_X] * width + col[LINK_X]);
+        const real* b = z + 2 * (row[LINK_Z] * width + col[LINK_Z]);
         Cell cell = {};
         real* cov = cell.plane[0].of;
         for (int n = 0; n < channels; ++n, a += channel_stride, b += channel_stride)
@@ -86,10 +86,10 @@ INLINE void load_images(const Frame& f, const int* step, const real* x, const re
 }
 
 INLINE long long source_index(const int* step, const int* row, const int* col) {
-    return (long long)row[PAIR_SOURCES] * step[STEP_WIDTH] + col[PAIR_SOURCES];
+    return (long long)row[LINK_SOURCES] * step[STEP_WIDTH] + col[LINK_SOURCES];
 }
 
-// cuBLAS has left the covariances as (row pairs, column pairs, x, z).
+// cuBLAS has left the covariances as (row links, column links, x, z).
 INLINE void load_products(const Frame& f, const int* step, const real* products,
                           long long cell_stride, long long x_stride, long long z_stride) {
     load(f, step, [&](const int* row, const int* col) {
@@ -113,7 +113,7 @@ INLINE void load_tensor(const Frame& f, const int* step) {
 // adds that to the running sums of all the cells that the row lies under.
 template <class Recipe>
 INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z_summaries) {
-    constexpr int taps = Recipe::taps, size = PAIR_SOURCES + taps;
+    constexpr int taps = Recipe::taps, size = LINK_SOURCES + taps;
     constexpr int outside = -2 * MOST_CELLS;  // stays negative in any index, so reads the zeros
     const Line rows = f.rows(step), cols = f.cols(step);
     const int source = f.buffer(step[STEP_SOURCE]), target = f.buffer(step[STEP_TARGET]);
@@ -126,10 +126,10 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
     for (unsigned item = threadIdx.x; item < items; item += blockDim.x) {
         const int top = item / cols.count * STRIP, c = item % cols.count;
         const int* col = cols.first + c * size;
-        const int x_col = step[STEP_OFFSET] + col[PAIR_X], z_col = step[STEP_OFFSET] + col[PAIR_Z];
+        const int x_col = step[STEP_OFFSET] + col[LINK_X], z_col = step[STEP_OFFSET] + col[LINK_Z];
         int across[taps];
         for (int t = 0; t < taps; ++t)
-            across[t] = col[PAIR_SOURCES + t] < 0 ? outside : source + col[PAIR_SOURCES + t];
+            across[t] = col[LINK_SOURCES + t] < 0 ? outside : source + col[LINK_SOURCES + t];
         Cell running[taps] = {};  // number t is the sum of the last (taps - t) source rows
         auto add_row = [&](int under) {
             const int start = under < 0 ? outside : under * f.pitch;
@@ -143,17 +143,17 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
         const int bottom = min(top + STRIP, rows.count);
 #pragma unroll 1
         for (int r = top; r < bottom; ++r, row += size) {
-            const int x_at = row[PAIR_X] * width + x_col, z_at = row[PAIR_Z] * width + z_col;
+            const int x_at = row[LINK_X] * width + x_col, z_at = row[LINK_Z] * width + z_col;
             Quad x = {}, z = {};  // two numbers for each image of the couple
             if (Recipe::activates && !record) x = x_summaries[x_at], z = z_summaries[z_at];
 
 #pragma unroll 1
-            for (int t = r == top ? 0 : row[PAIR_KEPT]; t < taps - 1; ++t)
-                add_row(row[PAIR_SOURCES + t]);
-            add_row(row[PAIR_SOURCES + taps - 1]);
+            for (int t = r == top ? 0 : row[LINK_KEPT]; t < taps - 1; ++t)
+                add_row(row[LINK_SOURCES + t]);
+            add_row(row[LINK_SOURCES + taps - 1]);
 
             Cell cell = running[0], other = {};
-            if (Recipe::skips) other = f.read(skip + row[PAIR_SKIP] * f.pitch + col[PAIR_SKIP]);
+            if (Recipe::skips) other = f.read(skip + row[LINK_SKIP] * f.pitch + col[LINK_SKIP]);
 #pragma unroll
             for (int p = 0; p < 4; ++p) {
                 real own[PLANES], joining[PLANES];
@@ -171,9 +171,9 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
     }
 }
 
-// The slab's share of one cell of a tensor, from every `stride`-th column, starting at `first`.
-INLINE Cell share(const Frame& f, int source, const int* row, const int* col, int first,
-                  int stride) {
+// What the slab adds to one cell of a tensor, from every `stride`-th column, starting at `first`.
+INLINE Cell pooled(const Frame& f, int source, const int* row, const int* col, int first,
+                   int stride) {
     Cell total = {};
     for (int c = col[GROUP_START] + first; c < col[GROUP_STOP]; c += stride) {
         Cell column = {};
@@ -191,7 +191,7 @@ INLINE void run_pool(const Frame& f, const int* step) {
         const int* row = rows.first + item / cols.count * GROUP_SIZE;
         const int* col = cols.first + item % cols.count * GROUP_SIZE;
         const int at = step[STEP_OFFSET] + row[GROUP_INDEX] * step[STEP_WIDTH] + col[GROUP_INDEX];
-        accumulate(f.tensors[at], share(f, f.buffer(step[STEP_SOURCE]), row, col, 0, 1));
+        accumulate(f.tensors[at], pooled(f, f.buffer(step[STEP_SOURCE]), row, col, 0, 1));
     }
 }
 
@@ -202,7 +202,7 @@ INLINE void run_readout(const Frame& f, const int* step) {
     const Line rows = f.rows(step), cols = f.cols(step);
     if (rows.count == 0 || cols.count == 0) return;
     const int lane = threadIdx.x % WARP;
-    Cell total = share(f, f.buffer(step[STEP_SOURCE]), rows.first, cols.first, lane, WARP);
+    Cell total = pooled(f, f.buffer(step[STEP_SOURCE]), rows.first, cols.first, lane, WARP);
     for (int distance = WARP / 2; distance > 0; distance /= 2)
         EACH_NUMBER
             total.plane[k].of[p] += __shfl_xor_sync(0xffffffffu, total.plane[k].of[p], distance);
@@ -212,12 +212,12 @@ INLINE void run_readout(const Frame& f, const int* step) {
 extern "C" __global__ void __launch_bounds__(MOST_THREADS, RESIDENT_BLOCKS) run_stage(
     const int* __restrict__ words, const real* __restrict__ numbers, int first_step, int step_count,
     const int* __restrict__ slabs, int slab_count,  // (slabs, 4): two lines, pitch, area
-    const int* __restrict__ jobs,                   // (blocks, 2): the couples of x and of z
+    const int* __restrict__ tasks,                   // (blocks, 2): the couples of x and of z
     const real* x_input, const real* z_input, long long x_stride, long long z_stride,
     long long inner_stride,  // images: between channels; products: between cells
     real* x_summaries, real* z_summaries, int summary_size,
     double* tensors, int tensor_cells, real* off_chip, int capacity) {
-    const long long block = blockIdx.x, x = jobs[2 * block], z = jobs[2 * block + 1];
+    const long long block = blockIdx.x, x = tasks[2 * block], z = tasks[2 * block + 1];
     Quad* const x_own = reinterpret_cast<Quad*>(x_summaries) + x * summary_size;
     Quad* const z_own = reinterpret_cast<Quad*>(z_summaries) + z * summary_size;
     Frame f = {words, numbers, chip, capacity};

@@ -1,6 +1,6 @@
-"""Run one program on a list of jobs, in batches that fit the device and launches that are short.
+"""Run one program on a list of tasks, in batches that fit the device and launches that are short.
 
-A *couple* is two consecutive images, and a *job* is a couple of x with a couple of z.
+A *couple* is two consecutive images, and a *task* is a couple of x with a couple of z.
 """
 
 from functools import lru_cache
@@ -16,8 +16,8 @@ from .source import Variant
 from .tables import MOST_CELLS, Band, Tables
 
 _LAUNCH_WORK = 4e9  # cells: a fraction of a second even on a small card
-_FULL_DEVICE = 512  # jobs; fewer leave multiprocessors idle, and take no less time
-_MOST_JOBS = 1 << 16
+_FULL_DEVICE = 512  # tasks; fewer leave multiprocessors idle, and take no less time
+_MOST_TASKS = 1 << 16
 
 _tables = lru_cache(maxsize=32)(Tables)
 
@@ -42,12 +42,12 @@ class Runner:
         self._cell_bytes = 4 * planes * np.dtype(dtype).itemsize
         spilled = [band.capacity for band in tables.bands if not self._fits(band)]
         self._off_chip_cells = max(spilled, default=0)
-        self._job_bytes = (
+        self._task_bytes = (
             self._off_chip_cells * self._cell_bytes + tables.tensor_cells * planes * 4 * 8 + 8
         )
         with np.errstate(over="ignore"):  # shows up as a kernel that is not finite
             arrays = tables.words, tables.numbers.astype(dtype), tables.slabs.ravel()
-        needed, room = self._job_bytes + sum(a.nbytes for a in arrays), device.free_bytes() // 2
+        needed, room = self._task_bytes + sum(a.nbytes for a in arrays), device.free_bytes() // 2
         cells = max(self._off_chip_cells, tables.tensor_cells, plan.summary_size)
         if needed > room or cells > MOST_CELLS:
             raise ValueError(
@@ -61,24 +61,24 @@ class Runner:
         return band.capacity * self._cell_bytes <= self.device.shared_bytes
 
     def run(
-        self, jobs: np.ndarray, given: Input, summaries: tuple[Any, Any], advance: Advance
+        self, tasks: np.ndarray, given: Input, summaries: tuple[Any, Any], advance: Advance
     ) -> np.ndarray:
-        """The outputs, of shape (jobs, networks, planes, 2, 2). ``advance`` counts jobs."""
+        """The outputs, of shape (tasks, networks, planes, 2, 2). ``advance`` counts tasks."""
         heaviest = max((band.work for band in self.tables.bands), default=1.0)
         by_time = max(int(_LAUNCH_WORK / (4 * heaviest)), _FULL_DEVICE)
-        by_memory = max(self.device.free_bytes() // 2 // self._job_bytes, 1)
-        batches = np.array_split(jobs, -(-len(jobs) // min(by_time, by_memory, _MOST_JOBS)))
+        by_memory = max(self.device.free_bytes() // 2 // self._task_bytes, 1)
+        batches = np.array_split(tasks, -(-len(tasks) // min(by_time, by_memory, _MOST_TASKS)))
         return np.concatenate([self._batch(part, given, summaries, advance) for part in batches])
 
     def _batch(
-        self, jobs: np.ndarray, given: Input, summaries: tuple[Any, Any], advance: Advance
+        self, tasks: np.ndarray, given: Input, summaries: tuple[Any, Any], advance: Advance
     ) -> np.ndarray:
-        xp, tables, count, dtype = self.device.xp, self.tables, len(jobs), self._variant.dtype
+        xp, tables, count, dtype = self.device.xp, self.tables, len(tasks), self._variant.dtype
         tensors = xp.zeros((count, tables.tensor_cells, self.planes, 2, 2), "float64")
         off_chip = xp.empty((count, self.planes, self._off_chip_cells, 4), dtype)
         # CuPy passes scalars by their own type, without looking at the kernel's parameters.
         memory = (
-            xp.asarray(jobs.astype(np.int32).ravel()),
+            xp.asarray(tasks.astype(np.int32).ravel()),
             *(given.x, given.z, *map(np.int64, given[2:])),
             *(*summaries, np.int32(tables.plan.summary_size)),
             *(tensors, np.int32(tables.tensor_cells), off_chip),

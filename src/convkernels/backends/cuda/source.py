@@ -16,7 +16,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 
 
 class Variant(NamedTuple):
-    """All that the source depends on. Networks with the same recipes share a compiled kernel."""
+    """All that the source depends on. Networks with the same recipes use one compiled kernel."""
 
     recipes: tuple[Recipe, ...]
     dtype: str

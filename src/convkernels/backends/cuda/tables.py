@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...plan import Axis, Load, Pass, Plan, Pool, Program, Shares, Stage, Step
+from ...plan import Axis, Load, Pass, Plan, Pool, Program, Stage, Step, Terms
 
 WARP = 32
 MOST_THREADS = 256
-STRIP = 4  # rows for each thread: taller strips share more sums, but keep fewer threads busy
+STRIP = 4  # rows for each thread: taller strips reuse more sums, but keep fewer threads busy
 MOST_CELLS = 2**28  # in a block's slabs, tensors or summaries, so that indices fit 32 bits
 
 
@@ -31,11 +31,11 @@ class Word(IntEnum):
     GAIN, BIAS, SKIP_GAIN = 10, 11, 12
 
 
-class Pair(IntEnum):
-    """The record of a load's or a pass's pair, as in `Axis`."""
+class Link(IntEnum):
+    """The record of a load's or a pass's link, as in `Axis`."""
 
     X, Z, SKIP = 0, 1, 2
-    KEPT = 3  # how many of its first sources are the previous pair's last
+    KEPT = 3  # how many of its first sources are the previous link's last
     SOURCES = 4
 
 
@@ -45,7 +45,7 @@ class Group(IntEnum):
     INDEX, START, STOP = range(3)
 
 
-_RECORDS = {"KIND": Kind, "STEP": Word, "PAIR": Pair, "GROUP": Group}
+_RECORDS = {"KIND": Kind, "STEP": Word, "LINK": Link, "GROUP": Group}
 CONSTANTS = {
     **{"WARP": WARP, "MOST_THREADS": MOST_THREADS, "STRIP": STRIP, "MOST_CELLS": MOST_CELLS},
     **{"KIND_PASSES": len(Kind), "STEP_SIZE": len(Word), "GROUP_SIZE": len(Group)},
@@ -122,14 +122,14 @@ class Tables:
 
     def _records(self, step: Step, buffers: dict[int, int]) -> Iterator[dict[Word, float]]:
         if isinstance(step, Pool):
-            for tensor, *shares in zip(step.tensors, step.row_shares, step.col_shares, strict=True):
+            for tensor, *terms in zip(step.tensors, step.row_terms, step.col_terms, strict=True):
                 shape = self.program.tensors[tensor]
                 yield {
                     Word.KIND: Kind.READOUT if shape == (1, 1) else Kind.POOL,
                     Word.BARRIER: tensor == step.tensors[-1],
                     Word.SOURCE: buffers[step.source],
-                    Word.ROWS: self._groups(step.rows, shares[0]),
-                    Word.COLS: self._groups(step.cols, shares[1]),
+                    Word.ROWS: self._groups(step.rows, terms[0]),
+                    Word.COLS: self._groups(step.cols, terms[1]),
                     Word.OFFSET: self._offsets[tensor],
                     Word.WIDTH: shape[1],
                 }
@@ -137,8 +137,8 @@ class Tables:
         yield {
             Word.BARRIER: True,
             Word.TARGET: buffers[step.target],
-            Word.ROWS: self._pairs(step.rows),
-            Word.COLS: self._pairs(step.cols),
+            Word.ROWS: self._links(step.rows),
+            Word.COLS: self._links(step.cols),
             **(self._load(step) if isinstance(step, Load) else self._pass(step, buffers)),
         }
 
@@ -147,7 +147,7 @@ class Tables:
             offset, width = self._offsets[step.tensor], self.program.tensors[step.tensor][1]
             return {Word.KIND: Kind.TENSOR, Word.OFFSET: offset, Word.WIDTH: width}
         if self.products:
-            return {Word.KIND: Kind.PRODUCTS, Word.WIDTH: len(self.program.input_pairs[1])}
+            return {Word.KIND: Kind.PRODUCTS, Word.WIDTH: len(self.program.input_links[1])}
         _, width, channels = self.plan.image_shape
         return {Word.KIND: Kind.IMAGES, Word.WIDTH: width, Word.CHANNELS: channels}
 
@@ -163,8 +163,8 @@ class Tables:
             Word.SKIP_GAIN: step.skip_gain,
         }
 
-    def _pairs(self, axis: Axis) -> int:
-        """Equal layers share one table, which then stays in the L1 cache."""
+    def _links(self, axis: Axis) -> int:
+        """Equal layers use one table, which then stays in the L1 cache."""
         sources, kept = axis.sources, np.zeros(len(axis), int)
         for count in range(1, sources.shape[1]):
             kept[1:][(sources[1:, :count] == sources[:-1, -count:]).all(axis=1)] = count
@@ -174,13 +174,13 @@ class Tables:
             self._axes[key] = self._lines(records, axis.starts)
         return self._axes[key]
 
-    def _groups(self, axis: Axis, shares: Shares) -> int:
-        line = np.searchsorted(axis.starts, shares.pairs, side="right") - 1
-        order = np.lexsort((shares.pairs, shares.indices, line))
-        line, index = line[order], shares.indices[order]
-        terms = self._append(shares.pairs[order] - axis.starts[line], shares.weights[order])
+    def _groups(self, axis: Axis, terms: Terms) -> int:
+        line = np.searchsorted(axis.starts, terms.links, side="right") - 1
+        order = np.lexsort((terms.links, terms.indices, line))
+        line, index = line[order], terms.indices[order]
+        first_term = self._append(terms.links[order] - axis.starts[line], terms.weights[order])
         firsts = np.flatnonzero(np.diff(line, prepend=-1) | np.diff(index, prepend=-1))
-        bounds = terms + np.r_[firsts, len(order)]
+        bounds = first_term + np.r_[firsts, len(order)]
         starts = np.searchsorted(line[firsts], np.arange(len(axis.starts)))
         return self._lines(np.c_[index[firsts], bounds[:-1], bounds[1:]], starts)
 

@@ -1,6 +1,6 @@
-"""Work backwards from what is wanted to the pairs of pixels that it depends on.
+"""Work backwards from what is wanted to the links that it depends on.
 
-Along an axis of ``side`` pixels the pair (i, i′) is one integer, its *code*. Codes sort by
+Along an axis of ``side`` pixels the link (i, i′) is one integer, its *code*. Codes sort by
 displacement and then by i, so a sorted array of them is also the layout of a tensor.
 """
 
@@ -30,7 +30,7 @@ def displacement(codes: np.ndarray, side: int) -> np.ndarray:
 
 
 def tap_codes(taps: np.ndarray, codes: np.ndarray, source_side: int) -> np.ndarray:
-    """The pair under each tap of each of the output's ``codes``; `PADDING` where there is none."""
+    """The link under each tap of each of the output's ``codes``; `PADDING` where there is none."""
     _check_size(len(codes) * taps.shape[1])
     first, second = taps[decode(codes, len(taps)).T]
     present = (first != PADDING) & (second != PADDING)
@@ -48,9 +48,9 @@ def mix_terms(node: Mix, axis: int, codes: np.ndarray) -> tuple[np.ndarray, np.n
     most = np.count_nonzero(matrix, axis=1).max()
     _check_size(len(codes) * most**2)
     pixels = np.argsort(matrix == 0, axis=1, kind="stable")[:, :most]
-    shares = np.take_along_axis(matrix, pixels, axis=1)
+    entries = np.take_along_axis(matrix, pixels, axis=1)
     first, second = decode(codes, len(matrix)).T
-    weights = shares[first, :, None] * shares[second, None, :]
+    weights = entries[first, :, None] * entries[second, None, :]
     index, a, b = np.nonzero(weights)
     sources = encode(pixels[first[index], a], pixels[second[index], b], side)
     return index, sources, weights[index, a, b]
@@ -66,7 +66,7 @@ def needs_of_variances(fused: Fused) -> Needs:
 
 
 def _needs(fused: Fused, wanted: list[Node], axis: int) -> dict[Node, np.ndarray]:
-    """The pairs of every node that the diagonals of the ``wanted`` nodes depend on."""
+    """The links of every node that the diagonals of the ``wanted`` nodes depend on."""
     needs = {}
     for node in wanted:
         pixels = np.arange(node.shape[axis])
