@@ -1,8 +1,11 @@
 """Work backwards from what is wanted to the links that it depends on.
 
-Along an axis of ``side`` pixels the link (i, i′) is one integer, its *code*. Codes sort by
-displacement and then by i, so a sorted array of them is also the layout of a tensor.
+A *link* is pixel i of x with pixel i′ of z, along one axis, and its displacement is i′ − i. Here it
+is held as one integer, its *code*. Codes sort by displacement and then by i, so a sorted array of
+them is also the layout of a tensor.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +18,15 @@ Needs = tuple[dict[Node, np.ndarray], dict[Node, np.ndarray]]  # sorted codes, f
 _MAX_TABLE = 10_000_000  # entries for one axis; a plan near it would take minutes for each pair
 
 
-def encode(first: np.ndarray, second: np.ndarray, side: int) -> np.ndarray:
-    return (second - first + side) * side + first
+def encode(x_pixels: np.ndarray, z_pixels: np.ndarray, side: int) -> np.ndarray:
+    """Two digits in base ``side``: the displacement, plus ``side`` to keep it positive, and i."""
+    return (z_pixels - x_pixels + side) * side + x_pixels
 
 
 def decode(codes: np.ndarray, side: int) -> np.ndarray:
     """The (i, i′) of each code, of shape (len(codes), 2)."""
-    first = codes % side
-    return np.stack([first, first + displacement(codes, side)], axis=-1)
+    x_pixels = codes % side
+    return np.stack([x_pixels, x_pixels + displacement(codes, side)], axis=-1)
 
 
 def displacement(codes: np.ndarray, side: int) -> np.ndarray:
@@ -31,29 +35,53 @@ def displacement(codes: np.ndarray, side: int) -> np.ndarray:
 
 def tap_codes(taps: np.ndarray, codes: np.ndarray, source_side: int) -> np.ndarray:
     """The link under each tap of each of the output's ``codes``; `PADDING` where there is none."""
-    _check_size(len(codes) * taps.shape[1])
-    first, second = taps[decode(codes, len(taps)).T]
-    present = (first != PADDING) & (second != PADDING)
-    return np.where(present, encode(first, second, source_side), PADDING)
+    side, size = taps.shape
+    _check_size(len(codes) * size)
+    x_pixels, z_pixels = decode(codes, side).T
+    x_under, z_under = taps[x_pixels], taps[z_pixels]  # (codes, size)
+    present = (x_under != PADDING) & (z_under != PADDING)
+    return np.where(present, encode(x_under, z_under, source_side), PADDING)
 
 
-def mix_terms(node: Mix, axis: int, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each term of a mix: its index into the output's ``codes``, its source's code, its weight."""
+class MixTerms(NamedTuple):
+    """A mix along one axis, as a sparse matrix. Each array has an entry for each term."""
+
+    indices: np.ndarray  # into the output's codes
+    sources: np.ndarray  # the code of the input's link
+    weights: np.ndarray
+
+
+def mix_terms(node: Mix, axis: int, codes: np.ndarray) -> MixTerms:
+    """The terms that make up the output's ``codes``."""
+    if len(codes) == 0:  # all that reads the mix lands on padding
+        return MixTerms(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
     matrix = node.matrices[axis]
-    side = matrix.shape[1]
-    if node.trace:
-        weights = matrix.T @ matrix / len(matrix)  # w in equation 1 of Li et al.
-        first, second = np.nonzero(weights * len(codes))
-        return np.zeros_like(first), encode(first, second, side), weights[first, second]
-    most = np.count_nonzero(matrix, axis=1).max()
-    _check_size(len(codes) * most**2)
-    pixels = np.argsort(matrix == 0, axis=1, kind="stable")[:, :most]
-    entries = np.take_along_axis(matrix, pixels, axis=1)
-    first, second = decode(codes, len(matrix)).T
-    weights = entries[first, :, None] * entries[second, None, :]
-    index, a, b = np.nonzero(weights)
-    sources = encode(pixels[first[index], a], pixels[second[index], b], side)
-    return index, sources, weights[index, a, b]
+    return _trace_terms(matrix) if node.trace else _pool_terms(matrix, codes)
+
+
+def _trace_terms(matrix: np.ndarray) -> MixTerms:
+    """The mean diagonal of B·K·Bᵀ, for the ``matrix`` B. The output has a single link."""
+    side, source_side = matrix.shape
+    weights = matrix.T @ matrix / side  # w in equation 1 of Li et al.
+    x_pixels, z_pixels = np.nonzero(weights)
+    sources = encode(x_pixels, z_pixels, source_side)
+    return MixTerms(np.zeros_like(sources), sources, weights[x_pixels, z_pixels])
+
+
+def _pool_terms(matrix: np.ndarray, codes: np.ndarray) -> MixTerms:
+    """Entries of B·K·Bᵀ: the output's link (i, i′) is Σ B[i, a]·B[i′, b] × the input's (a, b)."""
+    side, source_side = matrix.shape
+    width = np.count_nonzero(matrix, axis=1).max()
+    _check_size(len(codes) * width**2)
+    # The pixels that each output reads, (side, width). Zero weights fill out a narrower window.
+    windows = np.argsort(matrix == 0, axis=1, kind="stable")[:, :width]
+    window_weights = np.take_along_axis(matrix, windows, axis=1)
+
+    x_pixels, z_pixels = decode(codes, side).T
+    weights = window_weights[x_pixels, :, None] * window_weights[z_pixels, None, :]
+    index, x_tap, z_tap = np.nonzero(weights)  # which is (codes, width, width)
+    x_under, z_under = windows[x_pixels[index], x_tap], windows[z_pixels[index], z_tap]
+    return MixTerms(index, encode(x_under, z_under, source_side), weights[index, x_tap, z_tap])
 
 
 def needs_of_outputs(fused: Fused) -> Needs:
@@ -73,14 +101,15 @@ def _needs(fused: Fused, wanted: list[Node], axis: int) -> dict[Node, np.ndarray
         needs[node] = encode(pixels, pixels, node.shape[axis])
 
     def require(node: Node, codes: np.ndarray) -> None:
-        needs[node] = np.union1d(needs.get(node, codes[:0]), codes[codes != PADDING])
+        so_far = needs.get(node, np.zeros(0, int))
+        needs[node] = np.union1d(so_far, codes[codes != PADDING])
 
-    for node in reversed(fused.nodes):
+    for node in reversed(fused.nodes):  # users first, so a node's needs are whole by its turn
         if node not in needs:
             continue
         _check_size(len(needs[node]) * len(fused.chains))
         if isinstance(node, Mix):
-            require(node.inputs[0], mix_terms(node, axis, needs[node])[1])
+            require(node.inputs[0], mix_terms(node, axis, needs[node]).sources)
         elif chain := fused.chains.get(node):
             source_side = chain.source.shape[axis]
             require(chain.source, tap_codes(chain.taps[axis], needs[node], source_side).ravel())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,33 +15,40 @@ from .program import Axis, Load, Pass, Pool, Program, Stage, Step, Terms
 
 def lay_out(fused: Fused, needs: Needs, outputs: list[Node]) -> Program:
     """The program that computes just the needed cells."""
-    nodes = [node for node in fused.nodes if node in needs[0]]
+    row_needs, col_needs = needs
+    nodes = [node for node in fused.nodes if node in row_needs]
     mixes = [node for node in nodes if isinstance(node, Mix)]
     tensors = {node: index for index, node in enumerate(mixes)}
     stages = []
     for members in _stage_members(nodes, fused.chains):
         steps = tuple(_steps(members, fused.chains, needs, tensors))
-        if not all(isinstance(step, Load) for step in steps):
+        if not all(isinstance(step, Load) for step in steps):  # else nothing reads what it loads
             stages.append(Stage(steps))
-    images, none = fused.nodes[0], np.zeros(0, int)
-    rows, cols = (decode(needs[axis].get(images, none), images.shape[axis]) for axis in (0, 1))
+    images, no_links = fused.nodes[0], np.zeros(0, int)
+    height, width = images.shape
     return Program(
         stages=tuple(stages),
-        tensors=tuple((len(needs[0][node]), len(needs[1][node])) for node in mixes),
+        tensors=tuple((len(row_needs[node]), len(col_needs[node])) for node in mixes),
         outputs=tuple(tensors[node] for node in outputs if isinstance(node, Mix)),
-        input_links=(rows, cols),
+        input_links=(
+            decode(row_needs.get(images, no_links), height),
+            decode(col_needs.get(images, no_links), width),
+        ),
     )
 
 
 class _Groups:
-    """Disjoint sets."""
+    """Disjoint sets. An item that was never joined is a set of its own."""
 
     def __init__(self) -> None:
         self.parents: dict[Hashable, Hashable] = {}
 
     def find(self, item: Hashable) -> Hashable:
+        """The item that stands for this item's set."""
         while (parent := self.parents.get(item, item)) != item:
-            self.parents[item] = item = self.parents.get(parent, parent)
+            grandparent = self.parents.get(parent, parent)
+            self.parents[item] = grandparent  # halves the path, for the next search
+            item = grandparent
         return item
 
     def join(self, a: Hashable, b: Hashable) -> None:
@@ -49,11 +56,13 @@ class _Groups:
 
 
 def _stage_members(nodes: list[Node], chains: dict[Node, Chain]) -> list[list[Node]]:
+    """The nodes of each stage: a pass is in the stage of the values that it reads."""
     groups = _Groups()
     for node in nodes:
         if chain := chains.get(node):
             groups.join(node, chain.source)
-            groups.join(node, chain.skip or node)
+            if chain.skip is not None:
+                groups.join(node, chain.skip)
     members = defaultdict(list)
     for node in nodes:
         members[groups.find(node)].append(node)
@@ -63,28 +72,65 @@ def _stage_members(nodes: list[Node], chains: dict[Node, Chain]) -> list[list[No
 def _steps(
     members: list[Node], chains: dict[Node, Chain], needs: Needs, tensors: dict[Mix, int]
 ) -> Iterator[Step]:
-    rows, cols = (_Lines(members, chains, needs[axis], axis) for axis in (0, 1))
+    """For each member, the step that makes it, and then the pools that read it."""
+    row_lines, col_lines = (_Lines(members, chains, needs[axis], axis) for axis in (0, 1))
     values = {node: index for index, node in enumerate(members)}
     for node in members:
-        axes = rows.axis_of(node), cols.axis_of(node)
+        rows, cols = row_lines.axis_of(node), col_lines.axis_of(node)
         if chain := chains.get(node):
-            skip = None if chain.skip is None else values[chain.skip]
-            constants = chain.gain, chain.bias, chain.skip_gain, chain.summary, node.shape[1]
-            yield Pass(chain.recipe, values[chain.source], skip, values[node], *constants, *axes)
+            yield Pass(
+                recipe=chain.recipe,
+                source=values[chain.source],
+                skip=None if chain.skip is None else values[chain.skip],
+                target=values[node],
+                gain=chain.gain,
+                bias=chain.bias,
+                skip_gain=chain.skip_gain,
+                summary=chain.summary,
+                width=node.shape[1],
+                rows=rows,
+                cols=cols,
+            )
         else:
-            yield Load(values[node], tensors[node] if isinstance(node, Mix) else None, *axes)
+            tensor = tensors[node] if isinstance(node, Mix) else None
+            yield Load(values[node], tensor, rows, cols)
 
-        # Readouts of one value go in one step, so that a back end can read the slab once.
-        mixes = [mix for mix in tensors if mix.inputs[0] is node]
-        readouts = [mix for mix in mixes if len(needs[0][mix]) == len(needs[1][mix]) == 1]
-        for group in [readouts, *([mix] for mix in mixes if mix not in readouts)]:
-            if group:
-                terms = tuple(map(rows.terms, group)), tuple(map(cols.terms, group))
-                yield Pool(values[node], tuple(tensors[mix] for mix in group), *terms, *axes)
+        readers = [mix for mix in tensors if mix.inputs[0] is node]
+        for mixes in _pooled_together(readers, needs):
+            yield Pool(
+                source=values[node],
+                tensors=tuple(tensors[mix] for mix in mixes),
+                row_terms=tuple(row_lines.terms_of(mix) for mix in mixes),
+                col_terms=tuple(col_lines.terms_of(mix) for mix in mixes),
+                rows=rows,
+                cols=cols,
+            )
+
+
+def _pooled_together(mixes: list[Mix], needs: Needs) -> Iterator[list[Mix]]:
+    """One value's mixes, by step. Its readouts take one, so a back end can read the slab once."""
+    readouts = [mix for mix in mixes if len(needs[0][mix]) == len(needs[1][mix]) == 1]
+    if readouts:
+        yield readouts
+    for mix in mixes:
+        if mix not in readouts:
+            yield [mix]
+
+
+class _Placement(NamedTuple):
+    """Where one node's links go in its `Axis`, which sorts them by line and then by x's pixel."""
+
+    starts: np.ndarray  # (lines + 1,) as in `Axis`
+    order: np.ndarray  # for each entry of the axis, its index among the node's codes
+    entries: np.ndarray  # for each code, its entry in the axis: the inverse of ``order``
+    positions: np.ndarray  # for each code, its position within its line
 
 
 class _Lines:
-    """One axis of one stage: which line each needed link is in, and where."""
+    """One axis of one stage: which line each needed link is in, and where.
+
+    A node's links of one displacement stay together, so lines are made of (node, displacement)s.
+    """
 
     def __init__(
         self,
@@ -93,67 +139,87 @@ class _Lines:
         needs: dict[Node, np.ndarray],
         axis: int,
     ) -> None:
-        self.chains, self.needs, self.axis = chains, needs, axis
-        self.shifts = {node: displacement(needs[node], node.shape[axis]) for node in members}
+        self.members, self.chains, self.needs, self.axis = members, chains, needs, axis
+        self.displacements = {node: displacement(needs[node], node.shape[axis]) for node in members}
         self.taps = {
             node: tap_codes(chain.taps[axis], needs[node], chain.source.shape[axis])
             for node in members
             if (chain := chains.get(node))
         }
-        groups = self._connect(members)
-        # Numbered from displacement 0 outwards, so that the variances come first.
-        keys = [(node, shift) for node in members for shift in set(self.shifts[node].tolist())]
-        numbers: dict[Hashable, int] = {}
-        for key in sorted(keys, key=lambda key: (abs(key[1]), key[1])):
-            numbers.setdefault(groups.find(key), len(numbers))
+        lines = self._number(self._connect())
+        count = max(lines.values(), default=0) + 1
+        self.placements = {node: self._place(node, lines, count) for node in members}
 
-        self.order, self.starts, self.ranks, self.positions = {}, {}, {}, {}
-        for node in members:
-            shifts, inverse = np.unique(self.shifts[node], return_inverse=True)
-            line = np.array([numbers[groups.find((node, d))] for d in shifts.tolist()], int)[
-                inverse
-            ]
-            self.order[node] = np.lexsort((needs[node] % node.shape[axis], line))
-            self.starts[node] = np.r_[0, np.bincount(line, minlength=len(numbers) or 1).cumsum()]
-            self.ranks[node] = np.argsort(self.order[node])
-            self.positions[node] = self.ranks[node] - self.starts[node][line]
+    def _distinct_displacements(self, node: Node) -> list[int]:
+        return np.unique(self.displacements[node]).tolist()
 
-    def _connect(self, members: list[Node]) -> _Groups:
-        """Join each (node, displacement) with those it reads. Strides and wrapping change them."""
+    def _connect(self) -> _Groups:
+        """Join each (node, displacement) with those that it reads. Each set is then a line."""
         groups = _Groups()
-        for node in members:
-            groups.join((node, 0), (members[0], 0))
-            if not (chain := self.chains.get(node)):
-                continue
-            link, tap = np.nonzero(self.taps[node] != PADDING)
-            read = displacement(self.taps[node][link, tap], chain.source.shape[self.axis])
-            for both in np.unique(self.shifts[node][link] + 1j * read).tolist():
-                groups.join((node, int(both.real)), (chain.source, int(both.imag)))
-            if chain.skip is not None:
-                for shift in set(self.shifts[node].tolist()):
-                    groups.join((node, shift), (chain.skip, shift))
+        for node in self.members:
+            groups.join((node, 0), (self.members[0], 0))  # all the variances are in one slab
+            if chain := self.chains.get(node):
+                for own, read in self._displacements_read(node, chain.source):
+                    groups.join((node, own), (chain.source, read))
+                if chain.skip is not None:
+                    for own in self._distinct_displacements(node):
+                        groups.join((node, own), (chain.skip, own))
         return groups
+
+    def _displacements_read(self, node: Node, source: Node) -> set[tuple[int, int]]:
+        """Each (node's displacement, source's) under a tap. A stride or a wrap changes it."""
+        found: set[tuple[int, int]] = set()
+        for codes in self.taps[node].T:
+            present = codes != PADDING
+            own = self.displacements[node][present]
+            read = displacement(codes[present], source.shape[self.axis])
+            found.update(zip(own.tolist(), read.tolist(), strict=True))
+        return found
+
+    def _number(self, groups: _Groups) -> dict[tuple[Node, int], int]:
+        """Each (node, displacement)'s line: from 0 outwards, so that the variances come first."""
+        keys = [(node, d) for node in self.members for d in self._distinct_displacements(node)]
+        keys.sort(key=lambda key: (abs(key[1]), key[1]))
+        numbers: dict[Hashable, int] = {}
+        for key in keys:
+            numbers.setdefault(groups.find(key), len(numbers))
+        return {key: numbers[groups.find(key)] for key in keys}
+
+    def _place(self, node: Node, lines: dict[tuple[Node, int], int], count: int) -> _Placement:
+        distinct, which = np.unique(self.displacements[node], return_inverse=True)
+        line_of_distinct = np.array([lines[node, d] for d in distinct.tolist()], int)
+        line = line_of_distinct[which]
+        x_pixel = decode(self.needs[node], node.shape[self.axis])[:, 0]
+        order = np.lexsort((x_pixel, line))
+        entries = np.argsort(order)
+        starts = np.r_[0, np.bincount(line, minlength=count).cumsum()]
+        return _Placement(starts, order, entries, positions=entries - starts[line])
+
+    def _indices(self, node: Node, codes: np.ndarray) -> np.ndarray:
+        """Where ``codes`` are among the node's own."""
+        return np.searchsorted(self.needs[node], codes)
 
     def _positions(self, node: Node, codes: np.ndarray) -> np.ndarray:
         positions = np.full_like(codes, PADDING)
         present = codes != PADDING
-        positions[present] = self.positions[node][np.searchsorted(self.needs[node], codes[present])]
+        positions[present] = self.placements[node].positions[self._indices(node, codes[present])]
         return positions
 
     def axis_of(self, node: Node) -> Axis:
-        order = self.order[node]
+        starts, order = self.placements[node].starts, self.placements[node].order
         codes = self.needs[node][order]
-        pixels = decode(codes, node.shape[self.axis])
-        axis = Axis(self.starts[node], pixels, order[:, None], np.zeros_like(order))
+        skips = np.zeros_like(order)
         if chain := self.chains.get(node):
-            axis = replace(axis, sources=self._positions(chain.source, self.taps[node][order]))
+            sources = self._positions(chain.source, self.taps[node][order])
             if chain.skip is not None:
-                axis = replace(axis, skips=self._positions(chain.skip, codes))
-        return axis
+                skips = self._positions(chain.skip, codes)
+        else:
+            sources = order[:, None]  # tensors and `Program.input_links` are in the codes' order
+        return Axis(starts, decode(codes, node.shape[self.axis]), sources, skips)
 
-    def terms(self, mix: Mix) -> Terms:
+    def terms_of(self, mix: Mix) -> Terms:
         indices, codes, weights = mix_terms(mix, self.axis, self.needs[mix])
         source = mix.inputs[0]
-        links = self.ranks[source][np.searchsorted(self.needs[source], codes)]
+        links = self.placements[source].entries[self._indices(source, codes)]
         order = np.lexsort((indices, links))
         return Terms(links[order], indices[order], weights[order])

@@ -40,7 +40,7 @@ def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
 
             def add_channel(channel: Int | int) -> None:
                 a, b = (slab.slot(k, pixels[k] + channel * slot_bytes[k]) for k in (0, 1))
-                cov(m.fma(a, b, cov()))
+                cov.set(m.fma(a, b, cov.get()))
 
             if unrolled:
                 for channel in range(unrolled):
@@ -48,7 +48,7 @@ def load_images(slab: Slab, planes: int, unrolled: int | None) -> None:
             else:
                 with m.loop(0, channels) as counter:
                     add_channel(counter)
-            slab.write([cov(), m.constant(0.0)][:planes], out + c * slab.cell)
+            slab.write([cov.get(), m.constant(0.0)][:planes], out + c * slab.cell)
 
 
 def load_given(slab: Slab, planes: int) -> None:
@@ -88,9 +88,10 @@ def run_pool(slab: Slab, dtype: str) -> None:
                 with m.loop(cols + group[1], cols + group[2], term_bytes) as col_term:
                     weight = m.broadcast(col_term + WORD)
                     for so_far, value in zip(sums, slab.read(row + col_term[0]), strict=True):
-                        so_far(m.fma(value, weight, so_far()))
+                        so_far.set(m.fma(value, weight, so_far.get()))
                 with m.loop(first_term, last_term, term_bytes) as row_term:
                     weight, cell = m.broadcast(row_term + WORD, dtype=dtype), scratch + group[0]
                     for plane, so_far in enumerate(sums):
                         at = cell + row_term[0] + plane * slab.layout.plane_bytes(dtype)
-                        m.store(m.fma(m.cast(so_far(), dtype), weight, m.load(at, dtype=dtype)), at)
+                        total = m.cast(so_far.get(), dtype)
+                        m.store(m.fma(total, weight, m.load(at, dtype=dtype)), at)
