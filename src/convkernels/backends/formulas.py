@@ -70,7 +70,10 @@ def _deviation(m: Arithmetic, variance: Value) -> Two:
 
 
 def _gap(m: Arithmetic, s: Value, x: Two, z: Two) -> Value:
-    """w = 1 − ρ. The product of the summaries need not wait for s, so the result comes sooner."""
+    """w = 1 − ρ, one operation after s, since the product of the summaries need not wait for it.
+
+    That shortens the run of dependent instructions, which is what the processor must overlap.
+    """
     return m.maximum(m.fma(-s, x[1] * z[1], 1.0), _tiny(m))
 
 

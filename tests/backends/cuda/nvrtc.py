@@ -1,6 +1,7 @@
 """Compile with NVRTC, which needs no GPU, and count the instructions of the 3×3 ReLU pass.
 
-``python -m tests.backends.cuda.nvrtc PATH/TO/nvdisasm`` prints the counts in docs/gpu.md.
+``python -m tests.backends.cuda.nvrtc PATH/TO/nvdisasm`` prints the counts, which cover indexing,
+loads and stores too. The package ``nvidia-cuda-nvdisasm`` has that program.
 """
 
 import ctypes

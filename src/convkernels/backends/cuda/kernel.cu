@@ -111,6 +111,9 @@ INLINE void load_tensor(const Frame& f, const int* step) {
 
 // A thread takes STRIP rows of one column. It sums each source row across the filter once, and
 // adds that to the running sums of all the cells that the row lies under.
+//
+// The time follows the number of instructions: about 41 for a cell of a 3x3 ReLU NNGP, and 60 with
+// the NTK. tests/backends/cuda/nvrtc.py counts them without a GPU.
 template <class Recipe>
 INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z_summaries) {
     constexpr int taps = Recipe::taps, size = LINK_SOURCES + taps;
