@@ -35,13 +35,7 @@ def list_files(root: Path) -> list[str]:
         return sorted((file.relative_to(root).as_posix() for file in walk(root, ())), key=_natural)
 
 
-def read(
-    root: Path,
-    files: list[str],
-    labels: Path | None,
-    size: tuple[int, int] | None,
-    channels: int | None,
-) -> Dataset:
+def read(root: Path, files: list[str], labels: Path | None, frame: pictures.Frame) -> Dataset:
     """Read the pictures among ``files``, the paths under ``root``."""
     names = [name for name in files if pictures.is_picture(name)]
     csvs = [root / name for name in files if name.lower().endswith(table.SUFFIXES)]
@@ -69,7 +63,7 @@ def read(
         known = {str(label) for label in parts[0].values()} if parts else set()
         parts.append(part or _class_folders(group, known, root))
 
-    images = pictures.read(root, [name for part in parts for name in part], size, channels)
+    images = pictures.read(root, [name for part in parts for name in part], frame, len(parts[0]))
     splits = []
     for part, block in zip(parts, np.split(images, [len(parts[0])]), strict=False):
         column = None if None in part.values() else np.array(list(part.values()))

@@ -9,6 +9,7 @@ from .._files import StrPath
 from . import cifar, folders, idx, named, npz, pictures, pixel_csv, table
 from .dataset import Dataset, Split, of_splits
 from .errors import DataError, listing, reading
+from .pictures import Frame
 from .resizing import Size, as_size, resize, with_channels
 from .roles import choose_splits
 from .streams import Parser, opened, parse_tar, plain_name
@@ -50,10 +51,18 @@ def load(
     shape = None if size is None else as_size(size)
     if channels not in (None, 1, 3):
         raise ValueError(f"channels must be 1 or 3, got {channels!r}")
+    return load_framed(source, Frame(shape, channels), labels, channel_axis)
+
+
+def load_framed(
+    source: StrPath, frame: Frame, labels: StrPath | None, channel_axis: int | str
+) -> Dataset:
+    """`load`, for a caller whose choice of size depends on the number of pictures."""
+    shape, channels = frame.size, frame.channels
     with reading(source):
         path = _locate(source)
         labels_path = None if labels is None else Path(labels).expanduser()
-        dataset = _read(path, labels_path, shape, channels, channel_axis)
+        dataset = _read(path, labels_path, frame, channel_axis)
 
     splits = [split for split in (dataset.train, dataset.test) if split is not None]
     if shape:
@@ -81,18 +90,12 @@ def _locate(source: StrPath) -> Path:
     )
 
 
-def _read(
-    path: Path,
-    labels: Path | None,
-    size: tuple[int, int] | None,
-    channels: int | None,
-    channel_axis: int | str,
-) -> Dataset:
+def _read(path: Path, labels: Path | None, frame: Frame, channel_axis: int | str) -> Dataset:
     files = folders.list_files(path) if path.is_dir() else []
     # A preview picture beside idx or CIFAR files doesn't make a folder of pictures.
     packed = any("/" not in name and _parser_for(plain_name(name)) for name in files)
     if any(map(pictures.is_picture, files)) and not packed:
-        return folders.read(path, files, labels, size, channels)
+        return folders.read(path, files, labels, frame)
     if labels and path.suffix.lower() == ".npy":
         return npz.read_pair(path, labels, channel_axis)
     if labels:
@@ -105,7 +108,7 @@ def _read(
     if not path.is_file():
         raise DataError(f"{path} is a pipe or a device; save the data to a file first")
     if pictures.is_picture(path.name):
-        images = pictures.read(path.parent, [path.name], size, channels)
+        images = pictures.read(path.parent, [path.name], frame, 1)
         return Dataset(Split(images, None, np.array([path.name])), resizable=True)
     return _read_file(path, channel_axis)
 

@@ -3,6 +3,8 @@
 import struct
 import warnings
 import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from .._progress import track
 from .errors import DataError, listing
-from .resizing import allocate, resize, with_channels
+from .resizing import allocate, as_size, resize, with_channels
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -33,11 +35,23 @@ def is_picture(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-def read(
-    root: Path, names: list[str], size: tuple[int, int] | None, channels: int | None
-) -> np.ndarray:
-    """Decode the pictures ``names`` under ``root`` into one uint8 array, (N, H, W, C)."""
-    target = size or (DEFAULT_SIDE, DEFAULT_SIDE)
+@dataclass(frozen=True)
+class Frame:
+    """The size and channels to bring images to. See `load` for what None means."""
+
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    # Without a size, the side for large or mixed pictures, given how many there are to train on.
+    side_for: Callable[[int], int] = lambda count: DEFAULT_SIDE
+
+
+def read(root: Path, names: list[str], frame: Frame, training: int) -> np.ndarray:
+    """Decode the pictures ``names`` under ``root`` into one uint8 array, (N, H, W, C).
+
+    The first ``training`` of them are for training.
+    """
+    size, channels = frame.size, frame.channels
+    target = size or as_size(frame.side_for(training))
     images = allocate((len(names), *target, 3), np.uint8)
     small: list[np.ndarray] = []  # at their own size, in case all turn out to share it
     failures = []
