@@ -10,8 +10,9 @@ import sys
 from kernels import images_of, product_gflops, seconds
 
 import convkernels as ck
-from convkernels.gram import Gram, KernelSpec, Runtime
+from convkernels.gram import Gram, KernelSpec
 from convkernels.presets import lap_net
+from convkernels.runtime import Runtime
 
 NEW_NETWORK = """
 import time

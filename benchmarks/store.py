@@ -19,7 +19,8 @@ import numpy as np
 import psutil
 
 from convkernels import data, presets
-from convkernels.gram import Gram, KernelSpec, Runtime, store
+from convkernels.gram import Gram, KernelSpec, store
+from convkernels.runtime import Runtime
 
 SPEC = KernelSpec((presets.lap_net(5),), normalize=True)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from PIL import Image
 import convkernels as ck
 from convkernels import data
 from convkernels.cli import main
-from convkernels.experiments.defaults import affordable_setting
+from convkernels.data import pictures as decoding
+from convkernels.experiments import search
+from convkernels.features import Preprocessing
+from convkernels.gram import Gram
 from convkernels.presets import lap_net
 from tests.samples import X_TEST, Y_TEST, X, Y
 
@@ -72,6 +76,15 @@ def test_the_posters_networks_come_with_its_protocol(run):
     assert (printed["accuracy"], printed["alpha"]) == (model.score(X_TEST / 255, Y_TEST), 0)
 
 
+def test_a_file_has_the_standard_protocol_whatever_network_it_holds(run):
+    Path("copy.json").write_text(ck.to_json(ck.presets.convnet_gp()))
+    assert json.loads(run("evaluate data.npz --network copy.json --json"))["alpha"] == 5e-5
+    assert (
+        json.loads(run("evaluate data.npz --network copy.json --protocol poster --json"))["alpha"]
+        == 0
+    )
+
+
 def test_from_folders_to_predictions(run, pictures):
     assert json.loads(run("fit pictures --out my.model --json"))["accuracy"] > 0.85
     run("predict my.model new --out out.csv")
@@ -104,31 +117,25 @@ def test_the_report_is_self_contained_and_names_stay_text(run, pictures):
     assert all(source.startswith("data:image/png") for source in sources)
 
 
-@pytest.mark.parametrize(
-    ("count", "shape", "expected"),
-    [
-        (500, (32, 32, 3), ((16, 16), 16, 1, (2, 6))),
-        (3000, (28, 28, 1), ((16, 16), 16, 2, (2, 6))),
-        (20_000, (28, 28, 1), ((28, 28), 0, 1, (0,))),
-        (500, (8, 8, 1), ((8, 8), 0, 1, (1, 3))),
-        (100, (100, 400, 3), ((8, 32), 0, 1, (4, 12))),
-    ],
-)
-def test_defaults_get_cheaper_as_the_data_grows(count, shape, expected):
-    size, _, *rest = affordable_setting(count, shape)
-    assert (size, *rest) == expected
-
-
-@pytest.mark.parametrize("given", [{"radius": 3}, {"radius": 1}, {"step": 8}])
-def test_a_default_never_turns_the_pooling_off(given):
-    setting = affordable_setting(6000, (32, 32, 3), keep_size=True, **given)
-    assert min(setting.radii) >= setting.step
+@pytest.mark.parametrize("options", ["", "--zca"])
+def test_fit_decodes_each_picture_once_and_prepares_each_job_once(run, pictures, options):
+    with (
+        mock.patch.object(decoding, "_decode", wraps=decoding._decode) as decoded,
+        mock.patch.object(Preprocessing, "fit", wraps=Preprocessing.fit) as preprocessed,
+        mock.patch.object(Gram, "__init__", autospec=True, side_effect=Gram.__init__) as planned,
+    ):
+        run(f"fit pictures --out my.model {options}")
+    files = sorted(call.args[0] for call in decoded.call_args_list)
+    assert files == sorted(Path("pictures").rglob("*.png"))
+    # One job tries the four candidates in one pass, and one fits the winner.
+    assert preprocessed.call_count == 2
+    assert [len(call.args[1].outputs) for call in planned.call_args_list] == [4, 1]
 
 
 def test_the_searchs_validation_images_are_not_tested_on(run, monkeypatch):
     np.savez("one.npz", images=X, labels=Y)
     seen = []
-    monkeypatch.setattr(ck.KernelClassifier, "score", lambda self, x, y: seen.append(x) or 0.5)
+    monkeypatch.setattr(search, "accuracies", lambda j, *_: seen.append(j.test_images) or [(1, 1)])
     assert "--size 10x10" in run("search one.npz --trials 1 --size 10x10")
     tested = data.holdout(data.load("one.npz").train)[1].images
     assert not {image.tobytes() for image in tested} & {image.tobytes() for image in seen[0]}
@@ -151,6 +158,13 @@ def test_fit_refuses_flips_when_they_change_the_label(run):
     images = np.r_[X[Y == 9], X[Y == 7], X[Y == 9][:, :, ::-1], X[Y == 7][:, :, ::-1]]
     np.savez("facing.npz", images=images, labels=np.arange(len(images)) // (len(images) // 2))
     assert json.loads(run("fit facing.npz --out my.model --json"))["flip"] is False
+
+
+def test_fit_takes_flips_when_they_help(run):
+    images = X[np.isin(Y, (5, 7, 9))]  # shoes, which all point left
+    images[::2] = images[::2, :, ::-1]
+    np.savez("shoes.npz", images=images, labels=Y[np.isin(Y, (5, 7, 9))])
+    assert json.loads(run("fit shoes.npz --out my.model --json"))["flip"] is True
 
 
 def test_gram_fills_a_store_that_evaluate_reuses(run):

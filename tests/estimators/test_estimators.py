@@ -10,8 +10,6 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convkernels as ck
-from convkernels.estimators import assessment, fitting
-from convkernels.estimators.cost import Job
 from convkernels.presets import lap_net
 from convkernels.solve import JitterWarning
 from tests.samples import X_TEST, Y_TEST, X, Y
@@ -99,7 +97,6 @@ def test_a_store_and_a_small_memory_give_the_same_model(tmp_path):
     for options in ({"store": tmp_path / "store"}, {"memory": 20_000}):
         model = pickle.loads(pickle.dumps(ck.KernelClassifier(NET, **options).fit(X, Y)))
         np.testing.assert_allclose(model.decision_function(X_TEST), expected, atol=1e-8)
-    assert Job.of(ck.KernelClassifier(NET, store=tmp_path / "store"), X, X_TEST).entries == 90 * 70
 
 
 def test_duplicates_without_a_ridge_still_give_an_answer_and_say_so():
@@ -115,32 +112,6 @@ def test_one_image_and_black_images():
     np.testing.assert_array_equal(black.predict_proba(0 * X[:1]), [[0.5, 0.5]])
 
 
-def test_influences_add_up_to_the_scores():
-    model = ck.KernelClassifier(NET).fit(X, Y)
-    chosen, one_hot = np.array([3, 8]), np.eye(10)[Y]
-    shares = assessment.on_test_images(model, X_TEST, Y_TEST).influence(chosen)
-    np.testing.assert_allclose(shares @ one_hot, model.decision_function(X_TEST[chosen]), atol=1e-8)
-    shares = assessment.by_leave_one_out(model, Y).influence(chosen)
-    held_out = ck.KernelRegressor(NET).fit(X, one_hot).leave_one_out()
-    np.testing.assert_allclose(shares @ one_hot, held_out[chosen], atol=1e-8)
-
-
-def test_the_interval_is_wilsons():
-    from scipy.stats import binomtest
-
-    result = assessment.on_test_images(ck.KernelClassifier(NET).fit(X, Y), X_TEST, Y_TEST)
-    expected = binomtest(int(result.correct.sum()), 70).proportion_ci(method="wilson")
-    assert result.interval == pytest.approx(expected)
-
-
-def test_jobs_that_cannot_fit_are_refused_with_what_would(tmp_path):
-    many = np.zeros((40_000, 24, 24, 1), np.uint8)
-    with pytest.raises(ValueError, match=r"--step.*--radius.*--size.*--store"):
-        Job.of(ck.KernelClassifier(lap_net(99, 24), backend="cpu"), many).check()
-    with pytest.raises(ValueError, match="of disk"):
-        fitting.check_disk(10**18, tmp_path / "store")
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -151,7 +122,6 @@ def test_jobs_that_cannot_fit_are_refused_with_what_would(tmp_path):
         (lambda m: m.set_params(size=4).fit(ROWS, Y), "without image_shape"),
         (lambda m: m.set_params(standardize=False).fit(1e-50 * X, Y), "too small"),
         (lambda m: ck.ConvKernel(NET, (8, 8, 3))(np.ones((2, 3, 8, 8))), r"not \(8, 8, 3\)"),
-        (lambda m: assessment.on_test_images(m.fit(X, Y), X, Y + 10), "no test label"),
         (lambda m: m.set_params(alpha="best").fit(X, Y), "alpha"),
         (lambda m: m.set_params(whitening=True).fit(X, Y), "ZCA"),
     ],
@@ -164,3 +134,10 @@ def test_mistakes_name_their_cause(call, message):
 def test_flat_pictures_without_a_shape_get_a_warning():
     with pytest.warns(UserWarning, match=r"image_shape=\(10, 10, 1\)"):
         ck.KernelClassifier().fit(ROWS, Y)
+
+
+def test_a_store_under_the_home_folder_has_the_factor_spill_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    ck.KernelClassifier(NET, store="~/k", memory=4000).fit(X, Y)
+    assert [path.name for path in tmp_path.iterdir()] == ["k"]

@@ -53,6 +53,16 @@ def test_a_regressor_keeps_the_shape_of_its_targets(tmp_path):
         ck.KernelClassifier.load(tmp_path / "r.model")
 
 
+@pytest.mark.parametrize("change", [{"size": 4}, {"size": None}, {"alpha": 9, "rescale": 2}])
+def test_the_file_holds_the_model_as_it_was_fitted(change, tmp_path):
+    model = ck.KernelClassifier(ck.presets.lap_net(1), size=6).fit(X, Y)
+    parameters, scores = model.get_params(), model.decision_function(X_TEST)
+    model.set_params(**change).save(tmp_path / "a.model")
+    loaded = ck.KernelClassifier.load(tmp_path / "a.model")
+    assert loaded.get_params() == parameters
+    np.testing.assert_array_equal(loaded.decision_function(X_TEST), scores)
+
+
 def test_damage_is_refused_or_harmless(saved):
     model, path = saved
     whole = path.read_bytes()

@@ -7,8 +7,9 @@ import pytest
 import convkernels as ck
 from convkernels.data import Split
 from convkernels.experiments import search as experiment
-from convkernels.experiments.poster import training_and_validation
 from convkernels.experiments.published import all_results
+from convkernels.method.splits import train_and_validation
+from convkernels.runtime import Runtime
 from tests.samples import X, Y
 
 DATA = Split(X, Y, np.arange(90).astype(str))
@@ -39,30 +40,32 @@ def test_a_search_ranks_by_validation_and_resumes(tmp_path, monkeypatch):
     networks = [experiment.draw_network(1, k, (10, 10, 1), False) for k in range(3)]
     networks.append(ck.Sequential(*[ck.Conv(weight_var=1e9), ck.ReLU()] * 6, ck.Dense()))
     log = tmp_path / "trials.json"
-    ranked = experiment.search(TRAIN, HELD, networks, log)
+    ranked = experiment.search(TRAIN, HELD, networks, log, Runtime())
     options = {"normalize": False, "standardize": False, "alpha": 0}
     models = [ck.KernelClassifier(net, **options).fit(X[:60] / 255, Y[:60]) for net in networks[:3]]
     scores = sorted((model.score(X[60:] / 255, Y[60:]) for model in models), reverse=True)
     assert [trial.accuracy for trial in ranked] == [*scores, None]
     assert "range" in ranked[3].failure
 
-    monkeypatch.delattr(ck.KernelClassifier, "fit")
-    assert experiment.search(TRAIN, HELD, networks, log) == ranked
+    monkeypatch.delattr(experiment, "prepare")
+    assert experiment.search(TRAIN, HELD, networks, log, Runtime()) == ranked
     with pytest.raises(ValueError, match="other images"):
-        experiment.search(HELD, TRAIN, networks, log)
+        experiment.search(HELD, TRAIN, networks, log, Runtime())
 
 
 def test_log_format_1_still_opens(tmp_path):
     log = Path(shutil.copy(Path(__file__).parents[1] / "fixtures" / "search-v1.json", tmp_path))
     split = Split(np.arange(8).reshape(2, 2, 2, 1), np.arange(2), np.array(["a", "b"]))
     before = log.read_bytes(), log.stat().st_ino
-    assert experiment.search(split, split, [ck.Dense()], log) == [experiment.Trial(ck.Dense(), 1.0)]
+    assert experiment.search(split, split, [ck.Dense()], log, Runtime()) == [
+        experiment.Trial(ck.Dense(), 1.0)
+    ]
     assert (log.read_bytes(), log.stat().st_ino) == before  # it was read, and not made again
 
 
 def test_the_posters_division_of_mnist():
     rows = np.arange(60_000)
-    train, validation = training_and_validation(Split(rows, rows, rows))
+    train, validation = train_and_validation(Split(rows, rows, rows))
     assert (train.labels[0], train.labels[-1], len(validation)) == (5000, 54_999, 10_000)
     assert not set(train.labels) & set(validation.labels)
 
@@ -72,4 +75,4 @@ def test_the_catalogue_has_the_papers_headlines():
     assert len(results) == 6 + 3 + (9 + 8 + 5) * 4 * 2
     assert results["fashion-mnist-d5-c0"].summary == "91.47% and 92.25%"
     assert results["cifar10-patches"].summary == "up to 88.92% and 88.36%"
-    assert results["cifar10-patches-d8-c12-flip"].shape.networks[0][0].bias_var == 9
+    assert results["cifar10-patches-d8-c12-flip"].method.networks[0][0].bias_var == 9

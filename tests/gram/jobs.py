@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import convkernels as ck
-from convkernels.gram import Gram, KernelSpec, Runtime
+from convkernels.gram import Gram, KernelSpec
+from convkernels.runtime import Runtime
 
 NETWORK = ck.Sequential(ck.Conv(3, weight_var=2.0), ck.ReLU(), ck.LocalAvgPool(1), ck.Dense())
 SPEC = KernelSpec((NETWORK,), ("nngp", "ntk"), (True,), normalize=True)

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import convkernels as ck
-from convkernels.gram import cluster, evaluator, store
+from convkernels.gram import KernelSpec, cluster, evaluator, store
 from tests.gram.jobs import NETWORK, SPEC, TEST, TRAIN, CountingGram, assert_identical, python
 
 LOOPBACK = {
@@ -107,6 +107,15 @@ def test_only_workers_need_a_gpu_and_they_keep_to_their_threads(threaded, monkey
     monkeypatch.setattr("joblib.cpu_count", lambda: 16)
     CountingGram(backend="cuda", side=8, client=threaded).to_array()
     assert opened == [("auto", 16), ("cuda", 2)]
+
+
+@pytest.mark.parametrize(("backend", "reason"), [("cuda", "no GPU here"), ("auto", None)])
+def test_tiles_are_cut_for_the_workers_gpus(threaded, monkeypatch, backend, reason):
+    spec, images = KernelSpec((ck.presets.lap_net(5, 4),)), np.zeros((2000, 28, 28, 1), np.uint8)
+    for_cpus = CountingGram(images, spec=spec, side=None, client=threaded).side
+    assert for_cpus == CountingGram(images, spec=spec, side=None).side
+    monkeypatch.setattr(cluster, "why_unavailable", lambda: reason)
+    assert CountingGram(images, None, spec, None, backend, client=threaded).side >= 4 * for_cpus
 
 
 def test_a_workers_error_reaches_the_caller(threaded):

@@ -4,8 +4,9 @@ import torch
 from hypothesis import given, settings
 
 import convkernels as ck
-from convkernels.gram import Gram, KernelSpec, Runtime
+from convkernels.gram import Gram, KernelSpec
 from convkernels.presets import lap_net
+from convkernels.runtime import Runtime
 from tests.strategies import problems
 
 NET = lap_net(2, 1)

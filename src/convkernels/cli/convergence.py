@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from ..presets import lap_net
-from .method import read_network
 from .options import Data, Device, Json, Network, Plot, Seed, whole_numbers
 from .output import check_picture, check_writable, say_json, say_table, write_figure
 
@@ -27,14 +26,15 @@ def convergence(
     """Compare random networks of growing width with their Gaussian process. Needs PyTorch."""
     from ..data import load
     from ..experiments import convergence as experiment
-    from ..experiments.poster import poster_protocol
+    from ..method.options import read_network, unit_scale
 
     check_writable(plot, inputs=[data, network])
     check_picture(plot)
     sizes, chosen = whole_numbers("--widths", widths), read_network(network)
-    X = load(data).train.images[:images]
+    pixels = load(data).train.images
+    X = pixels[:images]
     result = experiment.convergence(
-        X * poster_protocol(X)["rescale"],
+        X * unit_scale([pixels]),
         lap_net(5) if chosen is None else chosen,
         widths=sizes,
         networks=networks,

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from .method import Model
-from .options import Compute, DryRun, Json
+from .method import MethodOptions
+from .options import DryRun, Json, RuntimeOptions
 from .output import check_writable, may_start, say, say_json
-from .source import Source, first
+from .source import Source
 
 
 def gram(
     source: Source,
-    options: Model,
-    compute: Compute,
+    options: MethodOptions,
+    running: RuntimeOptions,
     out: Annotated[Path, typer.Option(help="The store: a folder.", metavar="STORE")],
     npy: Annotated[
         Path | None, typer.Option(help="Also export the whole matrix.", metavar="FILE.npy")
@@ -22,20 +22,19 @@ def gram(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Compute the training images' kernel matrix into a store. Running it again resumes.
+    """RuntimeOptions the training images' kernel matrix into a store. Running it again resumes.
 
     With the same options, `evaluate --store` reuses it, if the data has its own test split.
     """
-    from ..estimators.cost import Job
     from ..gram.store import fill
+    from ..method import prepare, splits
 
     check_writable(npy, inputs=[source.data, source.labels, options.network])
-    images = first(source.load(labelled=False).train, source.train, "--train").images
-    with compute.connected() as runtime:
-        job = Job.of(options.classifier(images, store=out, **runtime), images)._replace(
-            solved=False
-        )
-        if not may_start(job, dry_run, as_json):
+    dataset = source.load(labelled=False)
+    images = splits.first(dataset.train, source.train, "--train").images
+    with running.connected(out) as runtime:
+        job = prepare(options.method(dataset), images, runtime)
+        if not may_start(job, dry_run, as_json, solved=False):
             return
         (matrix,) = fill(out, job.train)
         if npy is not None:

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from ..runtime import Runtime
+
 
 def option(panel: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
@@ -60,7 +62,7 @@ def whole_numbers(name: str, text: str) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Compute:
+class RuntimeOptions:
     backend: Annotated[
         Literal["auto", "cpu", "cuda", "reference"],
         option("Running", "auto, cpu, cuda or reference.", metavar="NAME"),
@@ -73,13 +75,11 @@ class Compute:
     ] = None
 
     @contextmanager
-    def connected(self) -> Iterator[dict[str, Any]]:
-        """Keyword arguments for a `Runtime` or an estimator."""
-        settings = {"backend": self.backend, "n_jobs": self.jobs}
+    def connected(self, store: Path | None = None) -> Iterator[Runtime]:
         if self.scheduler is None:
-            yield settings
+            yield Runtime(self.backend, self.jobs, None, store)
             return
         from ..gram.cluster import connect
 
         with connect(self.scheduler) as client:
-            yield settings | {"client": client}
+            yield Runtime(self.backend, self.jobs, client, store)

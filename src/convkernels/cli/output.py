@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console
 
-    from ..estimators.cost import Cost, Job
+    from ..method import Job
+    from ..method.cost import Cost
 
 _LONG = 300  # seconds
 
@@ -54,14 +55,13 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
     _console().print(table)
 
 
-def may_start(job: "Job", dry_run: bool, as_json: bool) -> bool:
+def may_start(job: "Job", dry_run: bool, as_json: bool, solved: bool = True) -> bool:
     """Print the cost of a dry run. Refuse a real job that cannot fit, and warn of a long one."""
     if dry_run:
-        _say_cost(job.estimate(), as_json)
+        _say_cost(job.cost(solved), as_json)
         return False
-    job.check()
-    if (least := job.least_seconds) > _LONG:
-        advice = ", and --store lets it resume" if job.store is None else ""
+    if (least := job.check(solved)) > _LONG:
+        advice = ", and --store lets it resume" if job.runtime.store is None else ""
         tell(f"This will take well over {duration(least)}. --train N shortens it{advice}.")
     return True
 

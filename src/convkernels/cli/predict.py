@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from .options import ChannelAxis, Compute, Data, option
+from .options import ChannelAxis, Data, RuntimeOptions, option
 from .output import check_writable, tell, write_text
 
 
 def predict(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
     data: Data,
-    compute: Compute,
+    running: RuntimeOptions,
     out: Annotated[
         Path | None, typer.Option(help="By default, standard output.", metavar="FILE.csv")
     ] = None,
@@ -23,15 +23,16 @@ def predict(
     channel_axis: ChannelAxis = None,
 ) -> None:
     """Label images with a saved model, as a CSV of file, label and probability."""
-    from ..data import load
-    from ..estimators import KernelClassifier
-    from ..estimators.assessment import same_labels
-    from ..estimators.classifier import class_names
-    from ..report import render_csv
+    import numpy as np
 
-    check_writable(out, inputs=[model_file, data])
-    model = KernelClassifier.load(model_file)
-    height, width, channels = model.image_shape_
+    from ..data import load
+    from ..method import model_file
+    from ..method.labels import same_labels
+    from ..report import prediction_columns, render_csv
+
+    check_writable(out, inputs=[model, data])
+    fitted, _ = model_file.read(model, "KernelClassifier")
+    height, width, channels = fitted.image_shape
     dataset = load(
         data,
         size=(height, width),
@@ -42,22 +43,14 @@ def predict(
     if dataset.test is not None:
         tell(f"Labelling the {split} split; --split chooses.")
 
-    with compute.connected() as runtime:
-        chances = model.set_params(channel_axis=-1, **runtime).predict_proba(chosen.images)
-    best = chances.argmax(axis=1)
-    columns = {
-        "file": chosen.names.tolist(),
-        "label": model.classes_[best].tolist(),
-        "probability": chances.max(axis=1).round(4).tolist(),
-    }
-    if names := class_names(model):
-        columns["name"] = [names[index] for index in best]
+    with running.connected() as runtime:
+        fitted.check(chosen.images)
+        scores = fitted.scores(chosen.images, runtime)
+    columns = prediction_columns(fitted, chosen.names, scores)
     if out is None:
         print(render_csv(columns), end="")
     else:
         write_text(out, render_csv(columns))
-    if (
-        chosen.labels is not None
-        and (agree := same_labels(chosen.labels, model.classes_[best])).any()
-    ):
+    labels = np.array(columns["label"])
+    if chosen.labels is not None and (agree := same_labels(chosen.labels, labels)).any():
         tell(f"{agree.mean():.1%} of the {len(chosen):,} predictions match the data's own labels.")

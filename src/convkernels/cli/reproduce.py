@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from .._progress import duration
-from .options import Compute, DryRun, Json, Test, Train, option
+from ..runtime import Runtime
+from .options import DryRun, Json, RuntimeOptions, Test, Train, option
 from .output import may_start, say, say_json, say_table, tell
-from .source import first
 
 
 def reproduce(
-    compute: Compute,
+    running: RuntimeOptions,
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="Leave it out to list the results.")
     ] = None,
@@ -39,30 +39,33 @@ def reproduce(
     from difflib import get_close_matches
 
     from ..data import load
-    from ..experiments.published import all_results
+    from ..experiments.published import TEST_IMAGES, all_results
+    from ..method.splits import first
 
     if name is None:
-        _list(compute, every_cell, as_json)
+        _list(Runtime(running.backend, running.jobs), every_cell, as_json)
         return
     if (result := all_results().get(name)) is None:
         hint = "".join(
             f" Did you mean {close}?" for close in get_close_matches(name, all_results(), 1)
         )
         raise ValueError(f"no result is named {name}; `convkernels reproduce` lists them.{hint}")
-    training, testing = result.splits(load(data or result.data))
+    dataset = load(data or result.data)
+    training, testing = result.splits(dataset)
     if testing is None or testing.labels is None or training.labels is None:
         raise ValueError(f"{data} lacks the labelled training and test splits of {result.data}")
     training, testing = first(training, train, "--train"), first(testing, test, "--test")
-    comparable = (len(training), len(testing)) == (result.shape.train, result.shape.test)
-    size = "" if len(training) == result.shape.train else f"-{len(training)}"
+    comparable = (len(training), len(testing)) == (result.shape[0], TEST_IMAGES)
+    size = "" if len(training) == result.shape[0] else f"-{len(training)}"
     store = store or Path(f"{name.removesuffix('-validation')}{size}.zarr")
 
-    with compute.connected() as runtime:
-        if not may_start(result.job(training, testing, store, **runtime), dry_run, as_json):
+    with running.connected(store) as runtime:
+        job = result.prepare(dataset, training, testing, runtime)
+        if not may_start(job, dry_run, as_json):
             return
         tell(f"The kernel is kept in {store}; running this again resumes.")
         start = time.perf_counter()
-        figures = result.run(training, testing, store, **runtime)
+        figures = result.run(job, training, testing)
         seconds = time.perf_counter() - start
     if as_json:
         sizes = {"train": len(training), "test": len(testing), "seconds": seconds}
@@ -74,20 +77,21 @@ def reproduce(
     say(f"\n{len(training):,} training and {len(testing):,} test images, {duration(seconds)}")
     if not comparable:
         say(
-            f"The figures aren't comparable: the paper has {result.shape.train:,} training and "
-            f"{result.shape.test:,} test images.",
+            f"The figures aren't comparable: the paper has {result.shape[0]:,} training and "
+            f"{TEST_IMAGES:,} test images.",
             "yellow",
         )
 
 
-def _list(compute: Compute, every_cell: bool, as_json: bool) -> None:
-    from ..experiments.forecast import Forecast
-    from ..experiments.published import all_results, main_results
-    from ..gram import Runtime
+def _list(runtime: Runtime, every_cell: bool, as_json: bool) -> None:
+    from ..experiments.published import TEST_IMAGES, all_results, main_results
+    from ..method.cost import Forecast
 
-    forecast = Forecast(Runtime(compute.backend, compute.jobs))
-    results = all_results() if every_cell else main_results()
-    rows = [(name, r.summary, forecast.seconds(r.shape)) for name, r in results.items()]
+    forecast = Forecast(runtime)
+    rows = [
+        (name, result.summary, forecast.seconds(result.method, result.shape, TEST_IMAGES))
+        for name, result in (all_results() if every_cell else main_results()).items()
+    ]
     if as_json:
         say_json({name: {"published": text, "seconds": seconds} for name, text, seconds in rows})
         return

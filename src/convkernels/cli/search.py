@@ -7,18 +7,17 @@ from typing import Annotated
 
 import typer
 
-from ..layers import Conv, Layer, Residual, as_sequential
+from ..layers import Layer
 from ..network_file import to_json
 from ..presets import lap_net
-from .method import read_network
-from .options import Compute, Json, Network, Seed, option
+from .options import Json, Network, RuntimeOptions, Seed, option
 from .output import say, say_json, say_table, write_text
-from .source import Source, first
+from .source import Source
 
 
 def search(
     source: Source,
-    compute: Compute,
+    running: RuntimeOptions,
     out: Annotated[
         Path, typer.Option(help="For the log of trials, and the winner.", metavar="DIR")
     ] = Path("search"),
@@ -36,21 +35,21 @@ def search(
     Running it again resumes. The test images are never used. `--network` adds a rival.
     """
     from ..experiments import search as experiment
-    from ..experiments.poster import training_and_validation
+    from ..method import splits
+    from ..method.options import read_network
 
-    untested, _ = replace(source, train=None).split(
-        source.load(), None, seed=0
-    )  # as `evaluate` will
-    train, held = training_and_validation(untested)
-    train, held = source.training(train), first(held, validation, "--validation")
+    untested, _ = replace(source, train=None).split(source.load(), None, 0)  # as `evaluate` will
+    train, held = splits.train_and_validation(untested)
+    train = splits.training(train, source.train)
+    held = splits.first(held, validation, "--validation")
     shape = train.images.shape[1:]
     networks: list[Layer] = [experiment.draw_network(seed, k, shape, skips) for k in range(trials)]
     if network is not None:
         rival = read_network(network)
         networks.append(lap_net(5) if rival is None else rival)
     out.mkdir(parents=True, exist_ok=True)
-    with compute.connected() as runtime:
-        ranked = experiment.search(train, held, networks, out / "trials.json", **runtime)
+    with running.connected() as runtime:
+        ranked = experiment.search(train, held, networks, out / "trials.json", runtime)
     if ranked[0].accuracy is None:
         raise ValueError(f"every trial failed, the first because {ranked[0].failure}")
 
@@ -64,7 +63,9 @@ def search(
         (
             str(rank),
             "overflow" if trial.accuracy is None else f"{trial.accuracy:.2%}",
-            _outline(trial.network) if trial.network in networks[:trials] else str(network),
+            experiment.outline(trial.network)
+            if trial.network in networks[:trials]
+            else str(network),
         )
         for rank, trial in enumerate(ranked, 1)
     ]
@@ -74,16 +75,3 @@ def search(
     for name, value in vars(source).items():
         words += [f"--{name.replace('_', '-')}", value] if name != "data" and value else []
     say(f"\nTest the winner with:\n  {shlex.join(map(str, words))}")
-
-
-def _outline(network: Layer) -> str:
-    """A drawn network in one line."""
-    *layers, conv, activation, _ = as_sequential(network)
-    assert isinstance(conv, Conv)
-    depth = 1 + sum(len(part.body) if isinstance(part, Residual) else 1 for part in layers) // 2
-    spans = [len(part.body) // 2 for part in layers if isinstance(part, Residual)]
-    shape = f"skip {spans[0]}" if spans else f"stride {conv.stride}, {conv.padding}"
-    return (
-        f"{type(activation).__name__}, {depth} layers of {conv.size}×{conv.size}, {shape}, "
-        f"σw² {conv.weight_var / conv.size**2:.2f}, σb² {conv.bias_var:.2f}"
-    )

@@ -1,5 +1,6 @@
 """The options that say which images to read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,46 +29,31 @@ class Source:
     ] = None
     channel_axis: ChannelAxis = None
 
-    def load(self, labelled: bool = True, size: tuple[int, int] | None = None) -> "Dataset":
-        from ..data import load
+    def load(
+        self, labelled: bool = True, side_for: Callable[[int], int] | None = None
+    ) -> "Dataset":
+        from ..data.loading import load_framed
+        from ..data.pictures import Frame
+        from ..data.resizing import as_size
 
-        axis = "auto" if self.channel_axis is None else self.channel_axis
-        if size is None and self.size is not None:
+        frame = Frame() if side_for is None else Frame(side_for=side_for)
+        if self.size is not None:
             height, _, width = self.size.lower().partition("x")
             if not (height.isdecimal() and (width or height).isdecimal()):
                 raise ValueError(
                     f"--size takes a side or HxW, such as 32 or 16x48, got {self.size!r}"
                 )
-            size = int(height), int(width or height)
-        dataset = load(self.data, size=size, labels=self.labels, channel_axis=axis)
+            frame = Frame(as_size((int(height), int(width or height))))
+        axis = "auto" if self.channel_axis is None else self.channel_axis
+        dataset = load_framed(self.data, frame, self.labels, axis)
         if labelled and dataset.train.labels is None:
             raise ValueError(f"{self.data} has no labels; use a folder for each class, or --labels")
         return dataset
 
     def split(self, dataset: "Dataset", test: int | None, seed: int) -> tuple["Split", "Split"]:
-        """The training and test images. Without a labelled test split, a fifth is held out."""
-        from ..data import holdout
+        from ..method import splits
 
-        train, held = dataset.train, dataset.test
-        if held is None or held.labels is None:
-            train, held = holdout(train, seed=seed)
+        train, held = splits.train_and_test(dataset, seed)
+        if held is not dataset.test:
             tell(f"There is no labelled test split, so {len(held):,} images are held out.")
-        return self.training(train), first(held, test, "--test")
-
-    def training(self, split: "Split") -> "Split":
-        """The first ``--train`` images, which must have something to tell apart."""
-        chosen = first(split, self.train, "--train")
-        kept, classes = (len(set(each.known_labels.tolist())) for each in (chosen, split))
-        if kept < 2:
-            raise ValueError(
-                f"the {len(chosen):,} training images have one class; a classifier needs two"
-            )
-        if kept < classes:
-            tell(f"Warning: --train {self.train} keeps {kept} of the {classes} classes.", "yellow")
-        return chosen
-
-
-def first(split: "Split", count: int | None, flag: str) -> "Split":
-    if count is not None and count > len(split):
-        raise ValueError(f"{flag} {count} asks for more than the {len(split):,} images there are")
-    return split[:count]
+        return splits.training(train, self.train), splits.first(held, test, "--test")

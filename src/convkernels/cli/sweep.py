@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .method import Method, read_network
-from .options import Compute, DryRun, Json, Plot, Store, Test, option, whole_numbers
+from .method import FixedOptions
+from .options import DryRun, Json, Plot, RuntimeOptions, Store, Test, option, whole_numbers
 from .output import (
     check_picture,
     check_writable,
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 def sweep(
     source: Source,
-    method: Method,
-    compute: Compute,
+    options: FixedOptions,
+    running: RuntimeOptions,
     test: Test = None,
     depths: Annotated[
         str | None, option("Settings to sweep", "By default 5,8,11,14.", metavar="LIST")
@@ -52,31 +52,25 @@ def sweep(
     These are Tables 1 to 6 of Li et al. With `--network`, its own readout is replaced by local
     average pooling, and a depth counts its activations. The protocol is always the standard one.
     """
-    from ..estimators.cost import Job
-    from ..experiments.sweep import Grid, Sweep
-    from ..features import Preprocessing
-    from ..gram import Runtime
+    from ..experiments import sweep as experiment
+    from ..method import prepare
 
-    check_writable(out, plot, inputs=[source.data, source.labels, method.network])
+    check_writable(out, plot, inputs=[source.data, source.labels, options.network])
     check_picture(plot)
-    if (network := read_network(method.network)) is not None and method.gamma is not None:
-        raise ValueError("--gamma does not apply with --network")
-    grid = Grid(
+    train, held = source.split(source.load(), test, options.seed)
+    grid, method = experiment.from_options(
+        train.images,
         None if depths is None else whole_numbers("--depths", depths),
         None if radii is None else whole_numbers("--radii", radii),
         kinds.replace("both", "nngp,ntk").replace(",", " ").split(),
         (False, True) if flip else (False,),
-        method.step or 1,
-        method.bias(),
-        network,
+        **options.parsed(),
     )
-    train, held = source.split(source.load(), test, method.seed)
-    steps = Preprocessing.fit(train.images, standardize=True, **method.steps())
-    with compute.connected() as runtime:
-        work = Sweep(grid, steps, (train.images, held.images), method.dtype, Runtime(**runtime))
-        if not may_start(Job(work.train, work.test, store), dry_run, as_json):
+    with running.connected(store) as runtime:
+        job = prepare(method, train.images, runtime, held.images)
+        if not may_start(job, dry_run, as_json):
             return
-        result = work.run(train.labels, held.labels, method.ridge(), store)
+        result = experiment.run(grid, job, train.labels, held.labels)
     if as_json:
         say_json(result.to_dict() | {"accuracy": result.best.accuracy})
     else:

@@ -1,4 +1,4 @@
-"""The scikit-learn classes, and the model file."""
+"""The scikit-learn classes: thin faces on the method package."""
 
 from .classifier import KernelClassifier
 from .regressor import KernelRegressor

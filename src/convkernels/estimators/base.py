@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import flag, real
 from .._files import StrPath
 from .._images import as_images
-from .._progress import showing, track
 from ..data import resize
-from ..features import ZCA, PatchFeatures, Preprocessing
-from ..gram import Gram, KernelSpec, Runtime
+from ..data.resizing import as_size
+from ..features import ZCA, PatchFeatures
 from ..layers import Layer
+from ..method import DEFAULT_ALPHA, Fitted, Job, Method, model_file, prepare
 from ..presets import lap_net
-from ..solve import Posterior
-from . import fitting, model_file
-from .inputs import is_flat, unflatten, warn_of_other_scale
-from .state import Fitted
+from ..runtime import Runtime
+from .inputs import is_flat, unflatten
+
+# A method has the estimator's parameters, by the same names. It can hold several of the first few.
+_SEVERAL = {"network": "networks", "kind": "kinds", "flip": "flips"}
+_SINGLE = [field.name for field in fields(Method) if field.name not in _SEVERAL.values()]
 
 
 class KernelEstimator(BaseEstimator):
@@ -74,7 +75,7 @@ class KernelEstimator(BaseEstimator):
         flip: bool = False,
         normalize: bool = True,
         standardize: bool = True,
-        alpha: float | str = fitting.DEFAULT_ALPHA,
+        alpha: float | str = DEFAULT_ALPHA,
         *,
         size: int | tuple[int, int] | None = None,
         rescale: float = 1.0,
@@ -112,44 +113,36 @@ class KernelEstimator(BaseEstimator):
 
     def log_marginal_likelihood(self) -> float:
         """log p(y) under the Gaussian process with this kernel and ridge, summed over outputs."""
-        return self._solved().log_marginal_likelihood()
+        check_is_fitted(self)
+        return self._fitted.posterior(self._runtime).log_marginal_likelihood()
 
     def save(self, path: StrPath) -> None:
-        """Write the fitted model to one file, atomically. It holds the training images."""
+        """Write the model, as it was fitted, to one file. It holds the training images."""
         check_is_fitted(self)
-        model_file.write(path, type(self).__name__, self.get_params(deep=False), self._fitted)
+        fitted = self._fitted
+        if self.size is not None and as_size(self.size) == self.image_shape_[:2]:
+            fitted = replace(fitted, method=replace(fitted.method, size=self.size))
+        model_file.write(path, fitted, image_shape=self.image_shape, channel_axis=self.channel_axis)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read a file that `save` or ``convkernels fit`` wrote. No code in it is run."""
-        parameters, fitted = model_file.read(path, cls.__name__)
-        return cls(**parameters)._adopt(fitted, None)
+        fitted, parameters = model_file.read(path, cls.__name__)
+        parameters |= {name: getattr(fitted.method, name) for name in _SINGLE}
+        parameters |= {name: getattr(fitted.method, many)[0] for name, many in _SEVERAL.items()}
+        return cls(**parameters)._adopt(fitted)
 
-    def _training_gram(self, images: np.ndarray) -> tuple[Preprocessing, Gram]:
-        standardize, rescale = (
-            flag("standardize", self.standardize),
-            real("rescale", self.rescale, 1e-300),
-        )
-        network = lap_net(5) if self.network is None else self.network
-        spec = KernelSpec((network,), (self.kind,), (self.flip,), self.normalize, self.dtype)
-        steps = Preprocessing.fit(images, standardize, rescale, self.whitening, self.features)
-        spec = replace(spec, features=steps.features)
-        return steps, Gram(spec, steps.apply(images, spec.dtype), None, self._runtime)
+    def _prepare(self, X: Any) -> Job:
+        given = self.get_params(deep=False)
+        if self.network is None:
+            given["network"] = lap_net(5)
+        several: dict[str, Any] = {many: (given[name],) for name, many in _SEVERAL.items()}
+        method = Method(**several, **{name: given[name] for name in _SINGLE})
+        return prepare(method, self._images(X, reset=True), self._runtime)
 
-    def _solve(self, images: np.ndarray, targets: np.ndarray) -> tuple[Fitted, Posterior]:
-        if len(targets) != len(images):
-            raise ValueError(f"X has {len(images)} images, but y has {len(targets)} entries")
-        steps, gram = self._training_gram(images)
-        with showing(self.progress):
-            (posterior,) = fitting.posteriors(gram, targets, self.alpha, self.store, self.memory)
-        solution = posterior.weights, posterior.alpha, posterior.jitter, posterior.residual
-        return Fitted(
-            gram.spec, steps, images.copy(), gram.z_diagonal, targets, *solution
-        ), posterior
-
-    def _adopt(self, fitted: Fitted, posterior: Posterior | None) -> Self:
-        self._fitted, self._posterior = fitted, posterior
-        self.network_, self.image_shape_ = fitted.spec.networks[0], fitted.images.shape[1:]
+    def _adopt(self, fitted: Fitted) -> Self:
+        self._fitted = fitted
+        self.network_, self.image_shape_ = fitted.method.networks[0], fitted.image_shape
         self.n_features_in_ = math.prod(
             self.image_shape_ if self.image_shape is None else self.image_shape
         )
@@ -160,68 +153,30 @@ class KernelEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
-    def _solved(self) -> Posterior:
-        """The factorisation. A model file does not hold it, so a loaded model makes it again."""
-        check_is_fitted(self)
-        if self._posterior is None:
-            fitted = self._fitted
-            gram = Gram(fitted.spec, fitted.inputs, None, self._runtime)
-            with showing(self.progress):
-                (self._posterior,) = fitting.posteriors(
-                    gram, fitted.targets, fitted.alpha + fitted.jitter, self.store, self.memory
-                )
-        return self._posterior
-
     def _images(self, X: Any, reset: bool) -> np.ndarray:
-        if is_flat(X):
-            rows = validate_data(self, X, reset=reset)
-            if not reset and self.image_shape is None and self.image_shape_[0] > 1:
-                raise ValueError(
-                    f"X has flat rows, and the model was fitted on images of shape "
-                    f"{self.image_shape_}; reshape X, or set image_shape"
-                )
-            if self.size is not None and self.image_shape is None:
-                raise ValueError("X has flat rows, which cannot be resized without image_shape")
-            images = unflatten(rows, self.image_shape, self.channel_axis)
-        else:
-            images = as_images(X, self.channel_axis)
-        return images if self.size is None else resize(images, self.size)
+        if not is_flat(X):
+            return as_images(X, self.channel_axis)
+        rows = validate_data(self, X, reset=reset)
+        if not reset and self.image_shape is None and self.image_shape_[0] > 1:
+            raise ValueError(
+                f"X has flat rows, and the model was fitted on images of shape "
+                f"{self.image_shape_}; reshape X, or set image_shape"
+            )
+        if self.size is not None and self.image_shape is None:
+            raise ValueError("X has flat rows, which cannot be resized without image_shape")
+        return unflatten(rows, self.image_shape, self.channel_axis)
 
-    def _test_inputs(self, X: Any) -> np.ndarray:
+    def _test_images(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         images = self._images(X, reset=False)
-        if images.shape[1:] != self.image_shape_:
-            raise ValueError(
-                f"X's images have the shape (H, W, C) = {images.shape[1:]}, and the model was "
-                f"fitted on {self.image_shape_}; resize them"
-            )
-        warn_of_other_scale(float(images.max()), self._fitted.peak)
-        return self._fitted.preprocessing.apply(images, self._fitted.spec.dtype)
-
-    def _cross(self, inputs: np.ndarray) -> Gram:
-        fitted = self._fitted
-        return Gram(fitted.spec, inputs, fitted.inputs, self._runtime, z_diagonal=fitted.diagonal)
-
-    def _mean(self, X: Any, store: StrPath | None = None) -> np.ndarray:
-        gram = self._cross(self._test_inputs(X))
-        with showing(self.progress):
-            return fitting.predictions(gram, [self.dual_coef_], store)[0]
-
-    def _mean_and_std(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        inputs, posterior = self._test_inputs(X), self._solved()
-        means, variances = [], []
-        with showing(self.progress), track("Test kernel", len(inputs)) as advance:
-            for batch in fitting.batches(len(inputs), len(self.dual_coef_)):
-                gram = self._cross(inputs[batch])
-                cross = gram.to_array()[0]
-                means.append(cross @ self.dual_coef_)
-                variances.append(posterior.variance(cross, gram.diagonal()[0]))
-                advance(len(cross))
-        return np.concatenate(means), np.sqrt(np.concatenate(variances))
+        if self.size is not None:
+            images = resize(images, self.size)
+        self._fitted.check(images)
+        return images
 
     @property
     def _runtime(self) -> Runtime:
-        return Runtime(self.backend, self.n_jobs, self.client)
+        return Runtime(**{field.name: getattr(self, field.name) for field in fields(Runtime)})
 
     # A Dask client is a live connection: clones share it, and pickles leave it behind.
 

@@ -36,16 +36,6 @@ def unflatten(
     return as_images(rows.reshape(-1, *shape), -1 if len(shape) == 2 else channel_axis)
 
 
-def warn_of_other_scale(peak: float, training_peak: float) -> None:
-    """Catch bytes given to a model of pixels in [0, 1], and the reverse."""
-    if 0 < min(peak, training_peak) <= 1 and max(peak, training_peak) > 32:
-        warnings.warn(
-            f"these pixels reach {peak:g} and the training images' {training_peak:g}; if their "
-            "scales differ, the predictions mean nothing",
-            stacklevel=5,
-        )
-
-
 def _check_is_signal(length: int) -> None:
     if length > MAX_SIDE:
         raise ValueError(f"X has flat rows of {length} values; pass image_shape=(H, W, C)")
@@ -55,5 +45,5 @@ def _check_is_signal(length: int) -> None:
             warnings.warn(
                 f"X's rows of {length} values are treated as images one pixel high; if they are "
                 f"flattened pictures, pass image_shape=({side}, {side}, {channels})",
-                stacklevel=5,
+                stacklevel=6,
             )

@@ -1,36 +1,31 @@
 """The results that the two papers publish, by name, each with its protocol."""
 
 import csv
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
-from .. import presets
-from .._files import StrPath
 from ..data import Dataset, Split
-from ..estimators import KernelClassifier
-from ..estimators.assessment import on_test_images
-from ..estimators.cost import Job
-from ..estimators.fitting import DEFAULT_ALPHA
-from ..features import PatchFeatures, Preprocessing
-from ..gram import Runtime
-from ..layers import Layer
-from .poster import poster_protocol, training_and_validation
-from .sweep import PAPER_DEPTHS, Grid, Sweep
+from ..features import PatchFeatures
+from ..method import Job, Method, prepare
+from ..method.assessment import accuracies
+from ..method.method import network_input
+from ..method.options import POSTER_NETWORKS, poster_protocol, unit_scale, usual_gamma
+from ..method.splits import pixels, train_and_validation
+from ..runtime import Runtime
+from .sweep import PAPER_DEPTHS, Cell, make_grid, over
+
+TEST_IMAGES = 10_000
 
 _PATCHES = 2048
-
-
-class Shape(NamedTuple):
-    """What decides a result's cost."""
-
-    networks: tuple[Layer, ...]
-    image_shape: tuple[int, int, int]  # as the networks see it
-    ntk: bool
-    flips: tuple[bool, ...]
-    train: int
-    test: int = 10_000
+_SHAPES = {  # of the training images
+    "mnist": (50_000, 28, 28, 1),
+    "fashion-mnist": (60_000, 28, 28, 1),
+    "cifar10": (50_000, 32, 32, 3),
+}
 
 
 class Figure(NamedTuple):
@@ -41,138 +36,87 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PosterResult:
-    """An error rate of Garriga-Alonso et al. 2019."""
-
-    network: Layer
-    title: str
-    split: str  # "test" or "validation"
-    error: float
-    data = "mnist"
-
-    @property
-    def summary(self) -> str:
-        return f"{self.error:.2f}% {self.split} error"
+class Result:
+    data: str
+    summary: str
+    method: Method
+    published: tuple[tuple[str, float], ...]  # a title and a percentage for each of its kernels
+    errors: bool = False  # the percentages are error rates
+    splits: Callable[[Dataset], tuple[Split, Split | None]] = lambda data: (data.train, data.test)
 
     @property
-    def shape(self) -> Shape:
-        return Shape((self.network,), (28, 28, 1), False, (False,), 50_000)
+    def shape(self) -> tuple[int, ...]:
+        return _SHAPES[self.data]
 
-    def splits(self, dataset: Dataset) -> tuple[Split, Split | None]:
-        train, validation = training_and_validation(dataset.train)
-        return train, dataset.test if self.split == "test" else validation
+    def prepare(self, dataset: Dataset, train: Split, test: Split, runtime: Runtime) -> Job:
+        """``train`` and ``test`` are the data set's `splits`, or parts of them."""
+        method = self.method
+        if not method.standardize:  # a copy of the data may be in [0, 1] already
+            method = replace(method, rescale=unit_scale(pixels(dataset)))
+        return prepare(method, train.images, runtime, test.images)
 
-    def job(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> Job:
-        return Job.of(self._model(train, store, runtime), train.images, test.images)
-
-    def run(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> list[Figure]:
-        model = self._model(train, store, runtime).fit(train.images, train.labels)
-        accuracy = on_test_images(model, test.images, test.known_labels).accuracy
-        what = f"{self.title}, {self.split} error"
-        return [Figure(what, _percent(1 - accuracy), self.error, accuracy)]
-
-    def _model(self, train: Split, store: StrPath, runtime: dict[str, Any]) -> KernelClassifier:
-        settings = poster_protocol(train.images) | runtime
-        return KernelClassifier(self.network, store=store, channel_axis=-1, **settings)
-
-
-@dataclass(frozen=True)
-class TableResult:
-    """Some cells of a pair of Li et al.'s tables: the CNN-GP's and the CNTK's, from one pass."""
-
-    table: str
-    depths: tuple[int, ...]
-    radii: tuple[int, ...]
-    flips: tuple[bool, ...]
-
-    @property
-    def data(self) -> str:
-        return self.table.removesuffix("-patches")
-
-    @property
-    def summary(self) -> str:
-        nngp, ntk = (
-            max(
-                _tables()[self.table][kind, d, c, f]
-                for d in self.depths
-                for c in self.radii
-                for f in self.flips
-            )
-            for kind in ("nngp", "ntk")
-        )
-        return f"{'up to ' * (len(self.depths) > 1)}{nngp:.2f}% and {ntk:.2f}%"
-
-    @property
-    def shape(self) -> Shape:
-        image_shape, train = {
-            "cifar10": ((32, 32, 3), 50_000),
-            "cifar10-patches": ((28, 28, 4 * _PATCHES), 50_000),
-            "fashion-mnist": ((28, 28, 1), 60_000),
-        }[self.table]
-        networks = tuple(self._grid.networks(image_shape).values())
-        return Shape(networks, image_shape, True, self.flips, train)
-
-    def splits(self, dataset: Dataset) -> tuple[Split, Split | None]:
-        return dataset.train, dataset.test
-
-    def job(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> Job:
-        sweep = self._sweep(train, test, runtime)
-        return Job(sweep.train, sweep.test, store)
-
-    def run(self, train: Split, test: Split, store: StrPath, **runtime: Any) -> list[Figure]:
-        result = self._sweep(train, test, runtime).run(
-            train.labels, test.labels, DEFAULT_ALPHA, store
-        )
+    def run(self, job: Job, train: Split, test: Split) -> list[Figure]:
+        found = accuracies(job, train.labels, test.labels)
         return [
-            Figure(
-                cell.setting,
-                _percent(cell.accuracy),
-                _tables()[self.table][cell.kind, cell.depth, cell.radius, cell.flip],
-                cell.accuracy,
-            )
-            for cell in result.cells
+            Figure(what, _percent(1 - ours if self.errors else ours), theirs, ours)
+            for (what, theirs), (ours, _) in zip(self.published, found, strict=True)
         ]
-
-    @property
-    def _grid(self) -> Grid:
-        return Grid(
-            self.depths, self.radii, flips=self.flips, gamma=3.0 * (self.data != self.table)
-        )
-
-    def _sweep(self, train: Split, test: Split, runtime: dict[str, Any]) -> Sweep:
-        features = PatchFeatures(_PATCHES) if self.data != self.table else None
-        steps = Preprocessing.fit(train.images, standardize=True, features=features)
-        return Sweep(self._grid, steps, (train.images, test.images), "float32", Runtime(**runtime))
-
-
-Result = PosterResult | TableResult
 
 
 def main_results() -> dict[str, Result]:
     """The poster's error rates, and Li et al.'s tables whole."""
-    results: dict[str, Result] = {}
-    for name, network, title, validation, test in (
-        ("convnet-gp", presets.convnet_gp(), "ConvNet GP", 0.71, 1.03),
-        ("residual-cnn-gp", presets.residual_cnn_gp(), "Residual CNN GP", 0.72, 0.96),
-        ("resnet-gp", presets.resnet_gp(), "ResNet GP", 0.68, 0.84),
+    results = {}
+    for name, title, validation, test in (
+        ("convnet-gp", "ConvNet GP", 0.71, 1.03),
+        ("residual-cnn-gp", "Residual CNN GP", 0.72, 0.96),
+        ("resnet-gp", "ResNet GP", 0.68, 0.84),
     ):
-        results[f"mnist-{name}"] = PosterResult(network, title, "test", test)
-        results[f"mnist-{name}-validation"] = PosterResult(network, title, "validation", validation)
+        results[f"mnist-{name}"] = _of_poster(name, title, "test", test)
+        results[f"mnist-{name}-validation"] = _of_poster(name, title, "validation", validation)
     for table, cells in _tables().items():
         radii = tuple(sorted({radius for _, _, radius, _ in cells}))
-        results[table] = TableResult(table, PAPER_DEPTHS, radii, (False, True))
+        results[table] = _of_table(table, PAPER_DEPTHS, radii, (False, True))
     return results
 
 
+@cache
 def all_results() -> dict[str, Result]:
     """Those, and each cell of the tables."""
     return main_results() | {
-        f"{table}-d{depth}-c{radius}{'-flip' * flip}": TableResult(
-            table, (depth,), (radius,), (flip,)
-        )
+        f"{table}-d{depth}-c{radius}{'-flip' * flip}": _of_table(table, [depth], [radius], [flip])
         for table, cells in _tables().items()
-        for _, depth, radius, flip in sorted(cells)
+        for kind, depth, radius, flip in sorted(cells)
+        if kind == "nngp"
     }
+
+
+def _of_poster(name: str, title: str, split: str, error: float) -> Result:
+    """An error rate of Garriga-Alonso et al. 2019."""
+
+    def splits(dataset: Dataset) -> tuple[Split, Split | None]:
+        train, validation = train_and_validation(dataset.train)
+        return train, dataset.test if split == "test" else validation
+
+    method, figure = poster_protocol(Method((POSTER_NETWORKS[name],))), f"{title}, {split} error"
+    return Result("mnist", f"{error:.2f}% {split} error", method, ((figure, error),), True, splits)
+
+
+def _of_table(
+    table: str, depths: Sequence[int], radii: Sequence[int], flips: Sequence[bool]
+) -> Result:
+    """Some cells of a pair of Li et al.'s tables: the CNN-GP's and the CNTK's, from one pass."""
+    data = table.removesuffix("-patches")
+    features = PatchFeatures(_PATCHES) if data != table else None
+    gamma = usual_gamma(None, _PATCHES if features else 0)
+    grid = make_grid(network_input(_SHAPES[data][1:], features), depths, radii, gamma=gamma)
+    method = over(grid, ("nngp", "ntk"), flips, Method((), features=features))
+    cells = [
+        Cell(*at, kind, flip, _tables()[table][kind, *at, flip], 0)
+        for at, kind, flip in product(grid, method.kinds, flips)
+    ]
+    nngp, ntk = (max(c.accuracy for c in cells if c.kind == kind) for kind in method.kinds)
+    summary = f"{'up to ' * (len(depths) > 1)}{nngp:.2f}% and {ntk:.2f}%"
+    return Result(data, summary, method, tuple((cell.setting, cell.accuracy) for cell in cells))
 
 
 def _percent(fraction: float) -> float:

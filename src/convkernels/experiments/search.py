@@ -4,20 +4,21 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._files import replacing
 from .._progress import track
 from ..data import Split
-from ..estimators import KernelClassifier
 from ..gram.evaluator import OutOfRange
 from ..gram.fingerprint import of_array
-from ..layers import Conv, Dense, Erf, Layer, ReLU, Residual, Sequential
+from ..layers import Conv, Dense, Erf, Layer, ReLU, Residual, Sequential, as_sequential
+from ..method import Method, prepare
+from ..method.assessment import accuracies
+from ..method.options import poster_protocol
 from ..network_file import decode, encode
 from ..plan import make_plan
-from .poster import poster_protocol
+from ..runtime import Runtime
 
 FORMAT = "convkernels-search"
 VERSION = 1
@@ -57,29 +58,38 @@ def draw_network(seed: int, index: int, image_shape: tuple[int, ...], skips: boo
         return network
 
 
+def outline(network: Layer) -> str:
+    """A drawn network in one line."""
+    *layers, conv, activation, _ = as_sequential(network)
+    assert isinstance(conv, Conv)
+    depth = 1 + sum(len(part.body) if isinstance(part, Residual) else 1 for part in layers) // 2
+    spans = [len(part.body) // 2 for part in layers if isinstance(part, Residual)]
+    shape = f"skip {spans[0]}" if spans else f"stride {conv.stride}, {conv.padding}"
+    return (
+        f"{type(activation).__name__}, {depth} layers of {conv.size}×{conv.size}, {shape}, "
+        f"σw² {conv.weight_var / conv.size**2:.2f}, σb² {conv.bias_var:.2f}"
+    )
+
+
 def search(
-    train: Split, validation: Split, networks: Sequence[Layer], log: Path, **settings: Any
+    train: Split, validation: Split, networks: Sequence[Layer], log: Path, runtime: Runtime
 ) -> list[Trial]:
     """Score each network with the poster's protocol, and return them best first.
 
-    Each score is saved in ``log`` as it is found, and is not computed again. ``settings`` say
-    where `KernelClassifier` runs.
+    Each score is saved in ``log`` as it is found, and is not computed again.
     """
     data = [_fingerprint(train), _fingerprint(validation)]
     done = _read(log, data)
     pending = [network for network in dict.fromkeys(networks) if network not in done]
-    settings |= poster_protocol(train.images)
     with track("Trials", len(pending)) as advance:
         for network in pending:
-            model = KernelClassifier(network, channel_axis=-1, **settings)
+            method = poster_protocol(Method((network,)), [train.images, validation.images])
             try:
-                accuracy = model.fit(train.images, train.labels).score(
-                    validation.images, validation.labels
-                )
-                done[network] = Trial(network, float(accuracy))
+                job = prepare(method, train.images, runtime, validation.images)
+                ((accuracy, _),) = accuracies(job, train.labels, validation.labels)
+                done[network] = Trial(network, accuracy)
             except OutOfRange as error:
                 done[network] = Trial(network, None, str(error))
-            del model
             _write(log, data, list(done.values()))
             advance(1)
     return sorted(

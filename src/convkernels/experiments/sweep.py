@@ -1,7 +1,8 @@
 """Li et al.'s tables: every depth × radius × kind × flip from one pass through the deepest net."""
 
+import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, product, takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,7 @@ import numpy as np
 from .._checks import whole
 from .._files import StrPath
 from .._images import as_images
-from .._progress import showing
-from ..estimators import fitting
-from ..estimators.assessment import check_shared_labels, same_labels
-from ..estimators.classifier import one_hot
-from ..features import ZCA, PatchFeatures, Preprocessing
-from ..gram import Gram, KernelSpec, Runtime
+from ..features import ZCA, PatchFeatures
 from ..layers import (
     Activation,
     Dense,
@@ -26,7 +22,11 @@ from ..layers import (
     Sequential,
     unnested,
 )
+from ..method import DEFAULT_ALPHA, Job, Method, options, prepare
+from ..method.assessment import accuracies
+from ..method.method import network_input
 from ..presets import lap_net
+from ..runtime import Runtime
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,79 +93,68 @@ class SweepResult:
         return figure
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The settings of a sweep. See `sweep`."""
-
-    depths: Iterable[int] | None = None
-    radii: Iterable[int] | None = None
-    kinds: Iterable[str] = ("nngp", "ntk")
-    flips: Iterable[bool] = (False, True)
-    step: int = 1
-    gamma: float = 0.0
-    network: Layer | None = None
-
-    def networks(self, image_shape: tuple[int, ...]) -> dict[tuple[int, int], Layer]:
-        """The network for each (depth, radius)."""
-        radii = range(0, max(image_shape[:2]) + 4, 4) if self.radii is None else self.radii
-        if self.network is None:
-            channels = image_shape[2] if self.gamma else None
-            depths = PAPER_DEPTHS if self.depths is None else _several(self.depths)
-            bodies = {d: lap_net(d, gamma=self.gamma, channels=channels)[:-2] for d in depths}
-        else:
-            bodies = _prefixes(self.network, self.depths)
-        return {
-            (depth, whole("radius", radius, 0)): Sequential(
-                *body, LocalAvgPool(radius, self.step), Dense()
-            )
-            for (depth, body), radius in product(bodies.items(), _several(radii))
-        }
+Grid = dict[tuple[int, int], Layer]  # the network for each (depth, radius)
 
 
-class Sweep:
-    """A sweep whose cost can be asked before it is run."""
+def make_grid(
+    input_shape: tuple[int, ...],
+    depths: Iterable[int] | None = None,
+    radii: Iterable[int] | None = None,
+    step: int = 1,
+    gamma: float = 0.0,
+    network: Layer | None = None,
+) -> Grid:
+    """``input_shape`` is what the networks see. The rest are as for `sweep`."""
+    radii = range(0, max(input_shape[:2]) + 4, 4) if radii is None else _several(radii)
+    if network is None:
+        channels = input_shape[2] if gamma else None
+        depths = PAPER_DEPTHS if depths is None else _several(depths)
+        bodies = {d: lap_net(d, gamma=gamma, channels=channels)[:-2] for d in depths}
+    else:
+        bodies = _prefixes(network, depths)
+    grid: Grid = {
+        (depth, whole("radius", radius, 0)): Sequential(*body, LocalAvgPool(radius, step), Dense())
+        for (depth, body), radius in product(bodies.items(), radii)
+    }
+    if idle := [radius for radius in radii if 0 < radius < step]:
+        warnings.warn(f"step {step} leaves the radii {idle} no shifts to pool over", stacklevel=3)
+    return grid
 
-    def __init__(
-        self,
-        grid: Grid,
-        steps: Preprocessing,
-        images: tuple[np.ndarray, np.ndarray],
-        dtype: str,
-        runtime: Runtime,
-    ) -> None:
-        shape = images[0].shape[1:]
-        networks = grid.networks(steps.features.output_shape(shape) if steps.features else shape)
-        kinds, flips = _several(grid.kinds), _several(grid.flips)
-        self.settings = list(product(networks, kinds, flips))
-        if not self.settings:
-            raise ValueError("a sweep needs at least one depth, radius, kind and flip")
-        if images[1].shape[1:] != shape:
-            raise ValueError(
-                f"the training images have shape {shape}, the test images {images[1].shape[1:]}"
-            )
-        spec = KernelSpec(tuple(networks.values()), kinds, flips, True, dtype, steps.features)
-        train, test = (steps.apply(each, spec.dtype) for each in images)
-        self.train, self.test = Gram(spec, train, None, runtime), Gram(spec, test, train, runtime)
 
-    def run(self, y: Any, y_test: Any, alpha: float | str, store: StrPath | None) -> SweepResult:
-        classes, targets = one_hot(y)
-        for name, labels, gram in (("y", targets, self.train), ("y_test", y_test, self.test)):
-            if len(labels) != len(gram.x):
-                raise ValueError(f"{name} has {len(labels)} labels for {len(gram.x)} images")
-        y_test = np.ravel(y_test)
-        check_shared_labels(classes, y_test)
-        rows = fitting.rows_to_leave_out(len(targets))
-        weights, validation = [], []
-        for posterior in fitting.posteriors(self.train, targets, alpha, store):
-            guesses = posterior.leave_one_out(rows).argmax(axis=1)
-            validation.append(float(np.mean(guesses == targets[rows].argmax(axis=1))))
-            weights.append(posterior.weights)
-            del posterior  # so that two factors are never held at once
-        scores = fitting.predictions(self.test, weights, store)
-        accuracies = same_labels(classes[scores.argmax(axis=2)], y_test).mean(axis=1).tolist()
-        results = zip(self.settings, accuracies, validation, strict=True)
-        cells = (Cell(d, c, kind, flip, test, held) for ((d, c), kind, flip), test, held in results)
-        return SweepResult(tuple(cells))
+def over(grid: Grid, kinds: Iterable[str], flips: Iterable[bool], method: Method) -> Method:
+    """``method``, with every kernel of the sweep in place of its own."""
+    networks, kinds, flips = tuple(grid.values()), _several(kinds), _several(flips)
+    if not (networks and kinds and flips):
+        raise ValueError("a sweep needs at least one depth, radius, kind and flip")
+    return replace(method, networks=networks, kinds=kinds, flips=flips)
+
+
+def from_options(
+    images: np.ndarray,
+    depths: Iterable[int] | None,
+    radii: Iterable[int] | None,
+    kinds: Iterable[str],
+    flips: Iterable[bool],
+    network: str | None = None,
+    step: int | None = None,
+    gamma: float | None = None,
+    **others: Any,
+) -> tuple[Grid, Method]:
+    """The sweep that `convkernels sweep` means by these options."""
+    if (layers := options.read_network(network)) is not None and gamma is not None:
+        raise ValueError("--gamma does not apply with --network")
+    method = options.from_options([images], **others)
+    shape = network_input(images.shape[1:], method.features)
+    gamma = options.usual_gamma(gamma, others.get("patches"))
+    grid = make_grid(shape, depths, radii, step or 1, gamma, layers)
+    return grid, over(grid, kinds, flips, method)
+
+
+def run(grid: Grid, job: Job, y: Any, y_test: Any) -> SweepResult:
+    """``job`` was prepared from the grid's method."""
+    settings = product(grid, job.method.kinds, job.method.flips)
+    results = zip(settings, accuracies(job, y, y_test), strict=True)
+    return SweepResult(tuple(Cell(*at, kind, flip, *both) for (at, kind, flip), both in results))
 
 
 def sweep(
@@ -184,7 +173,7 @@ def sweep(
     standardize: bool = True,
     whitening: ZCA | None = None,
     features: PatchFeatures | None = None,
-    alpha: float | str = fitting.DEFAULT_ALPHA,
+    alpha: float | str = DEFAULT_ALPHA,
     channel_axis: int | str = "auto",
     dtype: str = "float32",
     backend: str = "auto",
@@ -212,12 +201,12 @@ def sweep(
     SweepResult
         With ``cells``, ``best`` (by leave-one-out), ``to_dict()`` and ``plot()``.
     """
-    images = as_images(X, channel_axis), as_images(X_test, channel_axis, "X_test")
-    steps = Preprocessing.fit(images[0], standardize, 1.0, whitening, features)
-    grid = Grid(depths, radii, kinds, flips, step, gamma, network)
-    with showing(progress):
-        job = Sweep(grid, steps, images, dtype, Runtime(backend, n_jobs, client))
-        return job.run(y, y_test, alpha, store)
+    train, test = as_images(X, channel_axis), as_images(X_test, channel_axis, "X_test")
+    grid = make_grid(network_input(train.shape[1:], features), depths, radii, step, gamma, network)
+    fixed = Method((), dtype=dtype, features=features, alpha=alpha)
+    method = over(grid, kinds, flips, replace(fixed, standardize=standardize, whitening=whitening))
+    runtime = Runtime(backend, n_jobs, client, store, progress=progress)
+    return run(grid, prepare(method, train, runtime, test), y, y_test)
 
 
 def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequential]:

@@ -1,7 +1,7 @@
 """Gram matrices: `kernel`, its tiles, and where they are kept and computed."""
 
 from .api import kernel, kernel_diag
-from .spec import KernelSpec, Runtime
+from .spec import KernelSpec
 from .tiles import Gram
 
-__all__ = ["Gram", "KernelSpec", "Runtime", "kernel", "kernel_diag"]
+__all__ = ["Gram", "KernelSpec", "kernel", "kernel_diag"]

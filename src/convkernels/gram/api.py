@@ -11,7 +11,8 @@ from .._machine import available_memory, size_text
 from .._progress import showing
 from ..features import PatchFeatures
 from ..layers import Layer
-from .spec import KernelSpec, Runtime, dtype_name
+from ..runtime import Runtime
+from .spec import KernelSpec, dtype_name
 from .tiles import Gram
 
 

@@ -10,25 +10,26 @@ import sys
 import threading
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._machine import thread_count
+from ..backends.cuda import why_unavailable
+from ..runtime import Runtime
 from .evaluator import Evaluator
-from .spec import KernelSpec, Runtime
-
-if TYPE_CHECKING:
-    from .tiles import Gram, Tile
+from .spec import KernelSpec
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0  # between looks for new workers, while no tile arrives
 _TILES_PER_WORKER = 2  # in flight: one being computed, and the next already there
+
+Key = TypeVar("Key")
 
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # by worker's address
 
@@ -61,13 +62,22 @@ def check_client(client: object) -> None:
         )
 
 
+def has_gpus(runtime: Runtime) -> bool:
+    """Whether the workers will compute on GPUs, whatever this machine has."""
+    if runtime.backend != "auto" or not _workers(runtime.client):
+        return runtime.backend == "cuda"
+    reasons = runtime.client.run(why_unavailable, on_error="ignore")
+    return bool(reasons) and not any(reasons.values())
+
+
 def stream(
-    gram: "Gram", tiles: Sequence["Tile"]
-) -> Generator[tuple["Tile", np.ndarray], None, None]:
-    """Compute the tiles on ``gram.runtime.client``'s workers, and yield them as they finish."""
-    client = gram.runtime.client
-    job = _Job(gram.spec, gram.x.shape[1:], replace(gram.runtime, client=None))
-    waiting, running = deque(tiles), dict[Any, "Tile"]()
+    client: Any,
+    work: Callable[..., np.ndarray],
+    keys: Sequence[Key],
+    arguments: Callable[[Key], Sequence[Any]],
+) -> Generator[tuple[Key, np.ndarray], None, None]:
+    """Yield each key with ``work(*arguments(key))``, as the client's workers finish them."""
+    waiting, running = deque(keys), dict[Any, Key]()
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     if waiting and not _workers(client):
         logging.getLogger(__name__).warning("The cluster has no workers yet; waiting for one.")
@@ -75,9 +85,9 @@ def stream(
         while waiting or running:
             room = _TILES_PER_WORKER * max(_workers(client), 1) - len(running)
             for _ in range(min(room, len(waiting))):
-                tile = waiting.popleft()
-                future = _submit(gram, job, tile)
-                running[future] = tile
+                key = waiting.popleft()
+                future = _submit(client, work, arguments(key))
+                running[future] = key
                 future.add_done_callback(finished.put)
             try:
                 future = finished.get(timeout=_POLL_SECONDS)
@@ -100,15 +110,12 @@ def _workers(client: Any) -> int:
         raise _lost() from error
 
 
-def _submit(gram: "Gram", job: "_Job", tile: "Tile") -> Any:
+def _submit(client: Any, work: Callable[..., np.ndarray], arguments: Sequence[Any]) -> Any:
     import dask
 
-    rows, cols = gram.region(tile)
-    blocks = gram.x[rows], None if gram.on_diagonal(tile) else gram.z[cols]
     # Dask would advise scattering the images.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        key = f"tile-{job.token}-{tile[0]}-{tile[1]}"
-        return gram.runtime.client.submit(job.tile, *blocks, key=key)
+        return client.submit(work, *arguments, key=f"tile-{uuid.uuid4().hex}")
 
 
 def _result(future: Any) -> np.ndarray:
@@ -132,7 +139,7 @@ def _lost() -> ConnectionError:
 
 
 @dataclass(frozen=True)
-class _Job:
+class TileWorker:
     """What a worker needs besides the images. Copies are equal, so it plans only once."""
 
     spec: KernelSpec = field(compare=False)
@@ -153,6 +160,6 @@ class _Job:
 
 
 @lru_cache(maxsize=4)
-def _evaluator(job: _Job, threads: int, worker: str) -> Evaluator:
+def _evaluator(work: TileWorker, threads: int, worker: str) -> Evaluator:
     """``worker`` is in the cache's key because several may share a process."""
-    return Evaluator(job.spec, job.image_shape, replace(job.runtime, n_jobs=threads))
+    return Evaluator(work.spec, work.image_shape, replace(work.runtime, n_jobs=threads))

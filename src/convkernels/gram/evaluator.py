@@ -12,8 +12,9 @@ from .._machine import thread_count
 from .._progress import Advance
 from ..backends import Engine, open_engine
 from ..plan import make_plan
+from ..runtime import Runtime
 from .dense import ReferenceEngine
-from .spec import KINDS, KernelSpec, Runtime
+from .spec import KINDS, KernelSpec
 
 # Squared, and with the drift that the planner allows, pixels within these stay in range.
 _PIXEL_RANGE = {"float32": 1e12, "float64": 1e70}

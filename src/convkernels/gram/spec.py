@@ -1,4 +1,4 @@
-"""What defines a kernel's values, and, apart from that, what computes them."""
+"""What defines a kernel's values."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -11,7 +11,6 @@ from ..features import PatchFeatures
 from ..layers import Layer, check_layer
 
 KINDS = ("nngp", "ntk")
-BACKENDS = ("auto", "cpu", "cuda", "reference")
 
 
 class Output(NamedTuple):
@@ -37,7 +36,7 @@ class KernelSpec:
         for kind in self.kinds:
             one_of("kind", kind, KINDS)
         if not isinstance(self.features, PatchFeatures | None):
-            raise TypeError(f"features must be a PatchFeatures or None, got {self.features!r}")
+            raise TypeError(f"features must be a PatchFeatures() or None, got {self.features!r}")
         object.__setattr__(self, "flips", tuple(flag("flip", flip) for flip in self.flips))
         object.__setattr__(self, "normalize", flag("normalize", self.normalize))
         object.__setattr__(self, "dtype", dtype_name(self.dtype))
@@ -46,18 +45,6 @@ class KernelSpec:
     def outputs(self) -> list[Output]:
         """The kernels, in the order of a tile's first axis."""
         return [Output(*each) for each in product(self.networks, self.kinds, self.flips)]
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """Where the work runs."""
-
-    backend: str = "auto"
-    n_jobs: int | None = None
-    client: Any = None  # a dask.distributed.Client
-
-    def __post_init__(self) -> None:
-        one_of("backend", self.backend, BACKENDS)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._machine import available_memory, size_text
 from .._progress import Advance, track
+from ..runtime import Runtime
 from . import cluster
 from .evaluator import Evaluator, Operand
-from .spec import KernelSpec, Runtime
+from .spec import KernelSpec
 
 Tile = tuple[int, int]  # its row and column in the grid
 
@@ -82,9 +83,11 @@ class Gram:
 
     def _default_side(self) -> int:
         """A power of two that does not depend on the number of threads or workers."""
-        work = _TILE_WORK[self.evaluator.engine.name == "cuda"]
+        here = self.runtime.client is None
+        on_gpu = self.evaluator.engine.name == "cuda" if here else cluster.has_gpus(self.runtime)
+        work = _TILE_WORK[on_gpu]
         entries = work / (self.evaluator.plan.work * self.evaluator.flip_terms)
-        # A thin matrix has long tiles, or one image's row would hold too few jobs for the threads.
+        # A thin matrix has long tiles, or one image's row would hold too little for the threads.
         by_time = max(math.sqrt(entries), entries / min(self.shape[1:]))
         by_memory = min(
             _TILE_BYTES / self.prepared_bytes, math.sqrt(_TILE_BYTES / 8 / self.shape[0])
@@ -119,6 +122,10 @@ class Gram:
             x, None if self.on_diagonal(tile) else self._operand(tile, 1), advance
         )
 
+    def _blocks(self, tile: Tile) -> tuple[np.ndarray, np.ndarray | None]:
+        rows, cols = self.region(tile)
+        return self.x[rows], None if self.on_diagonal(tile) else self.z[cols]
+
     def _operand(self, tile: Tile, axis: int) -> Operand:
         block = self.region(tile)[axis]
         if axis not in self._recent or self._recent[axis][0] != block:
@@ -138,8 +145,10 @@ class Gram:
         """Compute the tiles, by default all, with progress. A cluster gives them in any order."""
         tiles = self.tiles if tiles is None else tiles
         with track(description, sum(map(self.entries, tiles))) as advance:
-            if self.runtime.client is not None:
-                with closing(cluster.stream(self, tiles)) as results:
+            if (client := self.runtime.client) is not None:
+                runtime = replace(self.runtime, client=None)
+                work = cluster.TileWorker(self.spec, self.x.shape[1:], runtime).tile
+                with closing(cluster.stream(client, work, tiles, self._blocks)) as results:
                     for tile, values in results:
                         advance(self.entries(tile))
                         yield tile, values

@@ -13,7 +13,7 @@ from PIL import Image
 
 from .._version import __version__
 from ..data import Split
-from ..estimators.assessment import Assessment
+from ..method.assessment import Assessment
 from ..solve import reliability
 
 _MOST_CLASSES = 40  # in the confusion matrix; beyond that, those most often confused
@@ -23,7 +23,6 @@ Namer = Callable[[Any], str]
 
 def render_page(
     title: str,
-    method: str,
     assessment: Assessment,
     assessed: Split,
     train: Split,
@@ -36,7 +35,7 @@ def render_page(
 
     how = "by leaving out, one at a time," if assessed is train else "on"
     which = "training" if assessed is train else "test"
-    low, high = assessment.interval
+    (low, high), method = assessment.interval, escape(str(assessment.fitted.method))
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -47,7 +46,7 @@ def render_page(
 <p><span class="headline">{assessment.accuracy:.1%}</span> accuracy, measured {how}
 {len(assessment.labels):,} {which} images.
 The 95% confidence interval is {low:.1%} to {high:.1%}.</p>
-<p class="quiet">Fitted on {len(train):,} images with <code>{escape(method)}</code></p>
+<p class="quiet">Fitted on {len(train):,} images with <code>{method}</code></p>
 <h2>Confusion matrix</h2>
 {_confusion(assessment, name)}
 <h2>Calibration</h2>
@@ -119,14 +118,14 @@ def _mistakes(assessment: Assessment, assessed: Split, train: Split, name: Namer
         return f'<figure><img alt="" src="{source}">{caption}{note}</figure>'
 
     rows = []
-    for image, drivers, shares in assessment.confident_mistakes(train.known_labels):
+    for image, drivers, amounts in assessment.confident_mistakes(train.known_labels):
         verdict = (
             f"<p><b>{name(assessment.labels[image])}</b><br>taken for<br>"
             f"<b>{name(assessment.predicted[image])}</b> at {assessment.confidence[image]:.0%}</p>"
         )
         behind = "".join(
-            figure(train, driver, f'<br><span class="quiet">adds {share:.2f}</span>')
-            for driver, share in zip(drivers, shares, strict=True)
+            figure(train, driver, f'<br><span class="quiet">adds {amount:.2f}</span>')
+            for driver, amount in zip(drivers, amounts, strict=True)
         )
         mistaken = figure(assessed, assessment.rows[image])
         rows.append(f'<div class="mistake">{verdict}{mistaken}{behind}</div>')

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 import convkernels as ck
 from convkernels.features import PatchFeatures
-from convkernels.gram.spec import KernelSpec, Runtime
+from convkernels.gram.spec import KernelSpec
 from convkernels.gram.tiles import Gram
+from convkernels.runtime import Runtime
 from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
 from tests.peers import CASES, TOLERANCE, relative_error
 from tests.strategies import problems

@@ -12,37 +12,37 @@ import numpy as np
 from .._files import StrPath, replacing
 from .._version import __version__
 from ..features import ZCA, PatchFeatures, Preprocessing
-from ..gram import KernelSpec
 from ..network_file import decode, encode
-from .state import Fitted
+from .fitted import Fitted
+from .method import Method
 
 FORMAT = "convkernels-model"
 VERSION = 1
 
 _HEADER = "header.json"
-# The constructor's arguments that define the model. The rest say where it runs.
-_PLAIN_PARAMETERS = ("standardize", "alpha", "size", "rescale", "image_shape", "channel_axis")
+_PLAIN_FIELDS = ("standardize", "alpha", "size", "rescale")  # of the method
+_LAYOUT = {"image_shape": None, "channel_axis": "auto"}  # how an estimator reads its X
 _SCALARS = ("alpha", "jitter", "residual", "flat_targets", "class_names", "temperature")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, MemoryError)
 
 
-def write(path: StrPath, estimator: str, parameters: dict[str, Any], fitted: Fitted) -> None:
-    spec, whitening, features = fitted.spec, fitted.preprocessing.whitening, fitted.spec.features
-    classes = fitted.classes
+def write(path: StrPath, fitted: Fitted, **layout: Any) -> None:
+    method, classes = fitted.method, fitted.classes
+    whitening, features = fitted.preprocessing.whitening, fitted.preprocessing.features
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "estimator": estimator,
-        "network": encode(spec.networks[0]),
-        "kind": spec.kinds[0],
-        "flip": spec.flips[0],
-        "normalize": spec.normalize,
-        "dtype": spec.dtype,
+        "estimator": "KernelRegressor" if classes is None else "KernelClassifier",
+        "network": encode(method.networks[0]),
+        "kind": method.kinds[0],
+        "flip": method.flips[0],
+        "normalize": method.normalize,
+        "dtype": method.dtype,
         "whitening": whitening and [whitening.epsilon],
         "features": features
         and [features.patches, features.size, features.threshold, features.seed],
-        "parameters": {name: parameters[name] for name in _PLAIN_PARAMETERS},
+        "parameters": {name: getattr(method, name) for name in _PLAIN_FIELDS} | _LAYOUT | layout,
         "fitted": {name: getattr(fitted, name) for name in _SCALARS},
     }
     arrays = {
@@ -70,8 +70,8 @@ def write(path: StrPath, estimator: str, parameters: dict[str, Any], fitted: Fit
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read(path: StrPath, estimator: str) -> tuple[dict[str, Any], Fitted]:
-    """The constructor's arguments, and the fitted state."""
+def read(path: StrPath, estimator: str) -> tuple[Fitted, dict[str, Any]]:
+    """The model, and the layout that it was saved with."""
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a convkernels model, or is empty")
@@ -114,30 +114,28 @@ def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], Fitted]:
+def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Fitted, dict[str, Any]]:
     whitening = header["whitening"] and ZCA(*header["whitening"])
     features = header["features"] and PatchFeatures(*header["features"])
-    network, options = (
-        decode(header["network"]),
-        {name: header[name] for name in ("kind", "flip", "normalize", "dtype")},
+    parameters: dict[str, Any] = {
+        name: tuple(value) if type(value) is list else value
+        for name, value in header["parameters"].items()
+    }
+    method = Method(
+        (decode(header["network"]),),
+        (header["kind"],),
+        (header["flip"],),
+        header["normalize"],
+        header["dtype"],
+        features,
+        whitening=whitening,
+        **{name: parameters[name] for name in _PLAIN_FIELDS},
     )
-    parameters = {name: header["parameters"][name] for name in _PLAIN_PARAMETERS} | options
-    parameters |= {name: tuple(value) for name, value in parameters.items() if type(value) is list}
-    parameters |= {"network": network, "whitening": whitening, "features": features}
-
     steps = Preprocessing(
         arrays["mean"],
         arrays["deviation"],
         whitening and replace(whitening, matrix=arrays["whitening"]),
         features and replace(features, filters=arrays["filters"]),
-    )
-    spec = KernelSpec(
-        (network,),
-        (header["kind"],),
-        (header["flip"],),
-        header["normalize"],
-        header["dtype"],
-        steps.features,
     )
     images, targets, weights = arrays["images"], arrays["targets"], arrays["weights"]
     classes = arrays["classes"] if header["estimator"] == "KernelClassifier" else None
@@ -147,6 +145,7 @@ def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict
     if not np.isfinite(weights).all():
         raise ValueError("its weights are not finite")
     scalars = {name: header["fitted"][name] for name in _SCALARS}
-    return parameters, Fitted(
-        spec, steps, images, arrays["diagonal"], targets, weights, classes=classes, **scalars
+    fitted = Fitted(
+        method, steps, images, arrays["diagonal"], targets, weights, classes=classes, **scalars
     )
+    return fitted, {name: parameters[name] for name in _LAYOUT}

@@ -1,0 +1,12 @@
+"""The one road from pictures to predictions.
+
+    images ─► choose ─► Method ─► prepare ─► Job ─► solve ─► Fitted ─► scores, assessment, file
+
+The estimators, the experiments and the commands all take it.
+"""
+
+from .fitted import Fitted
+from .job import Job, prepare
+from .method import DEFAULT_ALPHA, Method
+
+__all__ = ["DEFAULT_ALPHA", "Fitted", "Job", "Method", "prepare"]

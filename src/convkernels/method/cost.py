@@ -1,0 +1,186 @@
+"""The time, memory and disk that work will take: for dry runs, refusals and choices alike."""
+
+import math
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._files import StrPath
+from .._machine import size_text, thread_count
+from .._progress import duration
+from ..gram import Gram, KernelSpec
+from ..plan import Plan, make_plan
+from ..presets import lap_net
+from ..runtime import Runtime
+from ..solve import disk_needed, flops, memory_budget, memory_needed
+from .method import Method, network_input
+
+_CALIBRATION = 1.0  # seconds that a sample must last to be believed
+_SOLVER_EFFICIENCY = 0.85  # against a matrix product, as benchmarks/solver.py measures it
+_BEST_RATE = 1.6e10  # cells a second on one core: twice the best measured, so refusals are safe
+_LONGEST_UNSAVED = 86_400  # seconds
+_MOST_LEFT_OUT = 5000  # more would cost as much as the fit, and tell little more
+
+
+class Cost(NamedTuple):
+    entries: int
+    kernel_seconds: float
+    solve_seconds: float
+    memory_bytes: int
+    disk_bytes: int
+
+    @property
+    def seconds(self) -> float:
+        return self.kernel_seconds + self.solve_seconds
+
+
+class Footprint(NamedTuple):
+    """Bytes, beyond the images."""
+
+    memory: int
+    disk: int
+
+
+def estimate(train: Gram, test: Gram | None, solved: bool) -> Cost:
+    """From the plan and a short calibration on this machine."""
+    solving = _solve_flops(*train.shape[:2]) / solver_rate() if solved else 0.0
+    count = entries(train, test)
+    return Cost(count, count * seconds_per_entry(train), solving, *footprint(train, test, solved))
+
+
+def check(train: Gram, test: Gram | None, solved: bool) -> float:
+    """Refuse work that cannot fit on the disk, or would lose days to one crash.
+
+    Returns the least seconds that it can take: 0 for a GPU or a cluster, whose speed is unknown.
+    """
+    evaluator, runtime = train.evaluator, train.runtime
+    check_disk(footprint(train, test, solved).disk, runtime.store)
+    if runtime.client is not None or evaluator.engine.name != "cpu":
+        return 0.0
+    cells = entries(train, test) * evaluator.plan.work * evaluator.flip_terms
+    least = cells / (_BEST_RATE * thread_count(runtime.n_jobs))
+    if runtime.store is None and least > _LONGEST_UNSAVED:
+        raise ValueError(
+            f"this job would take more than {duration(least)} here, with nothing saved on the "
+            "way. It would fit with a --step, a smaller --radius, a smaller --size or fewer "
+            f"images (--train); or keep its {size_text(_stored_bytes(train))} in a --store, so "
+            "that it can resume. --dry-run gives the time"
+        )
+    return least
+
+
+def entries(train: Gram, test: Gram | None) -> int:
+    """Those that remain to be computed."""
+    grams = {"train": train} | ({"test": test} if test else {})
+    if (store := train.runtime.store) is None:
+        return sum(sum(map(gram.entries, gram.tiles)) for gram in grams.values())
+    from ..gram.store import remaining
+
+    return sum(remaining(store, gram, name) for name, gram in grams.items())
+
+
+def footprint(train: Gram, test: Gram | None = None, solved: bool = True) -> Footprint:
+    """The factor has the first claim on memory, as it is read the most."""
+    (outputs, n, _), store = train.shape, train.runtime.store
+    disk = _stored_bytes(train) + (_stored_bytes(test) if test and store else 0)
+    if not solved:
+        return Footprint(train.tile_memory, disk)
+    budget, factor = memory_budget(train.runtime.memory), memory_needed(n)
+    matrices = outputs * n * n * np.dtype(train.spec.dtype).itemsize
+    if store is None and matrices + factor <= budget:
+        return Footprint(matrices + max(factor, train.tile_memory), 0)
+    disk += disk_needed(n) if factor > budget else 0
+    return Footprint(max(min(factor, budget), train.tile_memory), disk)
+
+
+def check_disk(size: int, store: StrPath | None) -> None:
+    """Refuse work that would fill the disk. What is already in ``store`` counts as room."""
+    folder = Path(tempfile.gettempdir() if store is None else store).absolute()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    room = shutil.disk_usage(existing).free
+    if size > room and store is not None and folder.is_dir():
+        room += sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    if size > room:
+        raise ValueError(
+            f"this job needs {size_text(size)} of disk, and {existing} has {size_text(room)} free; "
+            "use fewer images or settings, or a store on a larger disk"
+        )
+
+
+def rows_to_leave_out(n: int) -> np.ndarray:
+    """All rows, or a fixed random sample of them if there are many."""
+    return np.sort(np.random.default_rng(0).permutation(n)[:_MOST_LEFT_OUT])
+
+
+def plan_of(method: Method, image_shape: tuple[int, ...]) -> Plan:
+    """Its ``work`` is the cells in one entry, which is the same on every machine."""
+    return make_plan(method.networks, network_input(image_shape, method.features))
+
+
+class Forecast:
+    """Rough times for work whose images are not at hand, from one calibration."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        images = np.random.default_rng(0).normal(size=(256, 28, 28, 1))
+        self.rate, self.seconds_per_cell = solver_rate(), {}
+        for kind in ("nngp", "ntk"):
+            gram = Gram(KernelSpec((lap_net(5, 1),), (kind,)), images, None, runtime)
+            self.seconds_per_cell[kind] = seconds_per_entry(gram) / gram.evaluator.plan.work
+
+    def seconds(self, method: Method, shape: tuple[int, ...], test: int) -> float:
+        """``shape`` is the training images' (N, H, W, C), and ``test`` a number of images."""
+        height, width, channels = network_input(shape[1:], method.features)
+        plan = make_plan(method.networks, (height, width, 1))
+        rows, cols = plan.kernels.input_pairs
+        # The channels' product is in float32, which is twice as quick as the solver's float64.
+        product = (channels - 1) * len(rows) * len(cols) / self.rate
+        cell = self.seconds_per_cell["ntk" if "ntk" in method.kinds else "nngp"]
+        entry = (plan.work * cell + product) * (1 + any(method.flips))
+        solving = _solve_flops(len(method.outputs), shape[0]) / self.rate
+        return shape[0] * (shape[0] / 2 + test) * entry + solving
+
+
+def seconds_per_entry(gram: Gram) -> float:
+    """Time ever larger tiles, with their part of preparing the images."""
+    evaluator, largest = gram.evaluator, min(gram.side, len(gram.x))
+    side = min(8, largest)
+    evaluator.tile(evaluator.prepare(gram.x[:side]), None)  # compiles
+    while True:
+        operand = evaluator.prepare(gram.x[:side])
+        tile = partial(evaluator.tile, operand, operand)
+        seconds = _timed(tile)
+        if seconds > _CALIBRATION / 2 or side == largest:
+            break
+        side = min(largest, 8 * math.ceil(side * min(math.sqrt(_CALIBRATION / seconds), 8) / 8))
+    seconds = np.median([seconds, _timed(tile), _timed(tile)])
+    preparing = _timed(lambda: evaluator.prepare(gram.x[:side], operand.diagonal))
+    return float(seconds) / side**2 + preparing / side / largest
+
+
+def solver_rate() -> float:
+    """Float64 operations a second."""
+    square = np.ones((1500, 1500))
+    seconds = min(_timed(lambda: square @ square) for _ in range(3))
+    return _SOLVER_EFFICIENCY * 2 * len(square) ** 3 / seconds
+
+
+def _timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _solve_flops(kernels: int, n: int) -> float:
+    return kernels * flops(n) * (1 + min(_MOST_LEFT_OUT / n, 1))  # m rows left out cost m/n more
+
+
+def _stored_bytes(gram: Gram) -> int:
+    outputs, m, n = gram.shape
+    count = m * (m + min(gram.side, m)) // 2 if gram.symmetric else m * n
+    return outputs * count * np.dtype(gram.spec.dtype).itemsize
