@@ -137,7 +137,7 @@ class Forecast:
         """``shape`` is the training images' (N, H, W, C), and ``test`` a number of images."""
         height, width, channels = network_input(shape[1:], method.features)
         plan = make_plan(method.networks, (height, width, 1))
-        rows, cols = plan.kernels.input_pairs
+        rows, cols = plan.kernels.input_links
         # The channels' product is in float32, which is twice as quick as the solver's float64.
         product = (channels - 1) * len(rows) * len(cols) / self.rate
         cell = self.seconds_per_cell["ntk" if "ntk" in method.kinds else "nngp"]
