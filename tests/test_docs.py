@@ -5,6 +5,7 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 
@@ -33,13 +34,34 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
         exec(block, namespace)
 
 
+def classified_well(printed):
+    return int(re.match(r"(\d+)% right", printed)[1]) >= 65  # chance is 10
+
+
+def both_kinds_did_well(printed):
+    found = dict(re.findall(r"(nngp|ntk): leave-one-out accuracy ([\d.]+)%", printed))
+    return min(float(found["nngp"]), float(found["ntk"])) >= 70
+
+
+def angles_are_within_their_bars(printed):
+    pattern = r"tilted by +(\S+)°, estimated +(\S+)° ± (\S+)°"
+    true, mean, std = np.array(re.findall(pattern, printed), float).T
+    return len(true) == 5 and (abs(true - mean) <= 3 * std).all() and std.max() < true.std() / 2
+
+
+EXAMPLES = {
+    "classify.py": classified_well,
+    "own_network.py": both_kinds_did_well,
+    "regression.py": angles_are_within_their_bars,
+}
+
+
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_examples_run(script, tmp_path, monkeypatch, capsys):
+def test_examples_print_good_figures(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script))
     printed = capsys.readouterr().out
-    assert re.search(r"\d", printed)
-    assert "nan" not in printed
+    assert EXAMPLES[script.name](printed), printed
 
 
 @pytest.mark.parametrize("line", command_lines())
