@@ -63,6 +63,19 @@ def test_the_file_holds_the_model_as_it_was_fitted(change, tmp_path):
     np.testing.assert_array_equal(loaded.decision_function(X_TEST), scores)
 
 
+def test_a_subclass_fits_and_loads_its_own_file(tmp_path):
+    class Shallow(ck.KernelClassifier):
+        def __init__(self, **ignored):
+            super().__init__(ck.presets.lap_net(1))
+
+        def get_params(self, deep=True):
+            return {}
+
+    model = Shallow().fit(X, Y)
+    model.save(tmp_path / "a.model")
+    np.testing.assert_array_equal(Shallow.load(tmp_path / "a.model").predict(X), model.predict(X))
+
+
 def test_damage_is_refused_or_harmless(saved):
     model, path = saved
     whole = path.read_bytes()

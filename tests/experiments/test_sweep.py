@@ -1,12 +1,11 @@
 import json
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import convkernels as ck
-from convkernels.experiments.sweep import Cell, SweepResult, make_grid, over
+from convkernels.experiments.sweep import Cell, SweepResult, networks, settings
 from convkernels.method import Method, prepare
 from convkernels.presets import lap_net
 from convkernels.runtime import Runtime
@@ -15,13 +14,13 @@ from tests.samples import X_TEST, Y_TEST, X, Y
 
 @pytest.mark.parametrize("features", [None, ck.PatchFeatures(4)], ids=["pixels", "patches"])
 def test_every_kernel_of_a_sweep_is_that_setting_alone(features):
-    grid = make_grid(X.shape[1:], [1, 3], [0, 2, 10])
-    method = over(grid, ["nngp", "ntk"], [False, True], Method((), features=features))
+    grid = networks(X.shape[1:], [1, 3], [0, 2, 10])
+    method = Method(grid, ("nngp", "ntk"), (False, True), features=features)
     job = prepare(method, X[:9], Runtime(), X_TEST[:5])
-    settings, patches = list(product(grid, method.kinds, method.flips)), job.preprocessing.features
-    assert len(settings) == 24
+    patches = job.preprocessing.features
+    assert len(settings(method)) == 24
     for gram in (job.train, job.test):
-        for (at, kind, flip), values in zip(settings, gram.to_array(), strict=True):
+        for (*at, kind, flip), values in zip(settings(method), gram.to_array(), strict=True):
             options = {"kind": kind, "flip": flip, "normalize": True, "features": patches}
             alone = ck.kernel(lap_net(*at), gram.x, gram.z, **options)
             np.testing.assert_allclose(values, alone, atol=1e-5)
@@ -56,21 +55,21 @@ def test_single_settings_and_labels_written_as_text():
 def test_a_nested_network_loses_only_its_readout():
     body = ck.Conv(), ck.ReLU(), ck.AvgPool(2), ck.Conv(5)
     network = ck.Sequential(ck.Sequential(*body, ck.Dense()))
-    networks = make_grid((8, 8, 1), radii=1, network=network)
-    assert networks == {(1, 1): ck.Sequential(*body, ck.LocalAvgPool(1), ck.Dense())}
+    grid = networks((8, 8, 1), radii=1, network=network)
+    assert grid == (ck.Sequential(*body, ck.LocalAvgPool(1), ck.Dense()),)
+    assert settings(Method(grid)) == [(1, 1, "nngp", False)]
 
 
 def test_another_network_is_cut_by_its_activations():
     network = ck.presets.residual_cnn_gp()
     readout = ck.LocalAvgPool(1), ck.Dense()
-    assert make_grid((8, 8, 1), [2, 9], [1], network=network) == {
-        (2, 1): ck.Sequential(*network[:2], *readout),
-        (9, 1): ck.Sequential(*network[:-1], *readout),
-    }
+    grid = networks((8, 8, 1), [2, 9], [1], network=network)
+    assert grid == (ck.Sequential(*network[:2], *readout), ck.Sequential(*network[:-1], *readout))
+    assert [setting[:2] for setting in settings(Method(grid))] == [(2, 1), (9, 1)]
     with pytest.raises(ValueError, match="not at 12"):
-        make_grid((8, 8, 1), [12], network=network)
+        networks((8, 8, 1), [12], network=network)
 
 
 def test_a_radius_below_the_step_is_named():
     with pytest.warns(UserWarning, match=r"step 4 leaves the radii \[2\]"):
-        make_grid((8, 8, 1), [1], [0, 2, 4], step=4)
+        networks((8, 8, 1), [1], [0, 2, 4], step=4)

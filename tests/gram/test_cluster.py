@@ -115,6 +115,7 @@ def test_tiles_are_cut_for_the_workers_gpus(threaded, monkeypatch, backend, reas
     for_cpus = CountingGram(images, spec=spec, side=None, client=threaded).side
     assert for_cpus == CountingGram(images, spec=spec, side=None).side
     monkeypatch.setattr(cluster, "why_unavailable", lambda: reason)
+    monkeypatch.setattr(cluster, "_has_gpus", {})
     assert CountingGram(images, None, spec, None, backend, client=threaded).side >= 4 * for_cpus
 
 

@@ -34,7 +34,7 @@ def convergence(
     pixels = load(data).train.images
     X = pixels[:images]
     result = experiment.convergence(
-        X * unit_scale([pixels]),
+        X * unit_scale(pixels),
         lap_net(5) if chosen is None else chosen,
         widths=sizes,
         networks=networks,

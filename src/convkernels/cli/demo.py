@@ -19,16 +19,9 @@ def demo() -> None:
     say(f"Classifying {len(test):,} Fashion-MNIST pictures from {_TRAIN} examples, by the")
     say(f"exact kernel of an infinitely wide {_DEPTH}-layer network, with no training.\n")
     start = time.perf_counter()
+    splits = train.images, train.labels, test.images, test.labels
     plain, pooled = sweep(
-        train.images,
-        train.labels,
-        test.images,
-        test.labels,
-        depths=[_DEPTH],
-        radii=[0, _RADIUS],
-        step=_STEP,
-        kinds=["nngp"],
-        flips=[False],
+        *splits, depths=[_DEPTH], radii=[0, _RADIUS], step=_STEP, kinds=["nngp"], flips=[False]
     ).cells
     rows = [
         ("No pooling", f"{plain.accuracy:.1%}"),

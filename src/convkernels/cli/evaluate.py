@@ -31,7 +31,8 @@ def evaluate(
     dataset = source.load()
     train, held = source.split(dataset, test, options.seed)
     with running.connected(store) as runtime:
-        job = prepare(options.method(dataset), train.images, runtime, held.images)
+        method = options.parsed().method(dataset.train.images, held.images)
+        job = prepare(method, train.images, runtime, held.images)
         if not may_start(job, dry_run, as_json):
             return
         start = time.perf_counter()

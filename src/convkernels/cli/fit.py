@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +16,7 @@ from .output import check_writable, may_start, say, say_json, tell, write_text
 from .source import Source
 
 if TYPE_CHECKING:
-    from ..method import Method
+    from ..method.options import Options
 
 
 def fit(
@@ -35,28 +35,21 @@ def fit(
     """
     from ..method import choosing, model_file, prepare, splits
     from ..method.assessment import by_leave_one_out
-    from ..method.options import read_network
 
     check_writable(out, report, inputs=[source.data, source.labels, options.network])
-    given, open_ended = options.parsed(), read_network(options.network) is None
-    side_for = partial(choosing.picture_side, most=source.train, **given)
-    dataset = source.load(side_for=side_for if open_ended else None)
+    given = replace(options.parsed(), size=source.shape)
+    dataset = source.load(side_for=partial(choosing.picture_side, given))
     train = splits.training(dataset.train, source.train)
     start = time.perf_counter()
     with running.connected(store) as runtime:
-        if open_ended:
-            pixels, keep_size = splits.pixels(dataset), source.size is not None
-            method, chosen = choosing.choose(
-                train, pixels, runtime, keep_size, not dry_run, **given
-            )
-            _tell_choice("Costing" if dry_run else "Using", method, chosen)
-        else:
-            method = replace(options.method(dataset), size=train.images.shape[1:3])
-        job = prepare(method, train.images, runtime)
+        chosen = choosing.choose(given, train, runtime, trial=not dry_run)
+        if chosen.radius is not None:
+            _tell_choice("Costing" if dry_run else "Using", chosen)
+        job = prepare(chosen.method(dataset.train.images), train.images, runtime)
         if not may_start(job, dry_run, as_json):
             return
         fitted = job.classify(train.labels, dataset.class_names)
-        model_file.write(out, fitted)
+        model_file.write(out, fitted, "KernelClassifier")
         result = by_leave_one_out(job, fitted, train.known_labels)
     seconds = time.perf_counter() - start
 
@@ -70,17 +63,15 @@ def fit(
     if report is not None:
         from ..report import render_page
 
+        shrunk = dataset.resizable and not (given.size or given.network)
         with warnings.catch_warnings(action="ignore"):  # they were shown the first time
-            shown = source.load().train[: len(train)] if dataset.resizable else train  # unshrunk
+            shown = source.load().train[: len(train)] if shrunk else train
         write_text(report, render_page(source.data, result, shown, shown, dataset.class_names))
 
 
-def _tell_choice(verb: str, method: "Method", chosen: dict[str, Any]) -> None:
-    assert isinstance(method.size, tuple)
-    size = "x".join(map(str, dict.fromkeys(method.size)))
-    flags = " ".join(f"--{name} {value:g}" for name, value in chosen.items())
-    tell(
-        f"{verb} --size {size} {flags} --{'' if method.flips[0] else 'no-'}flip\n"
-        "Pass any of these to override it. A larger --size keeps more detail, and takes longer.",
-        style=None,
-    )
+def _tell_choice(verb: str, chosen: "Options") -> None:
+    size = "x".join(map(str, dict.fromkeys(chosen.size or ())))
+    names = "depth", "patches", "step", "gamma", "radius"
+    flags = " ".join(f"--{name} {getattr(chosen, name):g}" for name in names)
+    tell(f"{verb} --size {size} {flags} --{'' if chosen.flip else 'no-'}flip", None)
+    tell("Pass any of these to override it. A larger --size keeps more detail, and takes longer.")

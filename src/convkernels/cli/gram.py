@@ -22,7 +22,7 @@ def gram(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """RuntimeOptions the training images' kernel matrix into a store. Running it again resumes.
+    """Compute the training images' kernel matrix into a store. Running it again resumes.
 
     With the same options, `evaluate --store` reuses it, if the data has its own test split.
     """
@@ -33,7 +33,7 @@ def gram(
     dataset = source.load(labelled=False)
     images = splits.first(dataset.train, source.train, "--train").images
     with running.connected(out) as runtime:
-        job = prepare(options.method(dataset), images, runtime)
+        job = prepare(options.parsed().method(dataset.train.images), images, runtime)
         if not may_start(job, dry_run, as_json, solved=False):
             return
         (matrix,) = fill(out, job.train)

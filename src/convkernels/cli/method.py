@@ -1,15 +1,12 @@
 """The options that say which kernel to use, and how to fit it."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from .options import Network, Seed, option
-from .output import tell
 
 if TYPE_CHECKING:
-    from ..data import Dataset
-    from ..method import Method
+    from ..method.options import Options
 
 
 @dataclass(frozen=True)
@@ -43,13 +40,14 @@ class FixedOptions:
     ] = "float32"
     seed: Seed = 0
 
-    def parsed(self) -> dict[str, Any]:
-        """Keyword arguments for `from_options`."""
+    def parsed(self) -> "Options":
+        from ..method.options import Options
+
         try:
             alpha = self.alpha if self.alpha in (None, "auto") else float(self.alpha)
         except ValueError:
             raise ValueError(f"--alpha takes a number or auto, got {self.alpha!r}") from None
-        return vars(self) | {"alpha": alpha}
+        return replace(Options(**vars(self)), alpha=alpha)
 
 
 @dataclass(frozen=True)
@@ -75,12 +73,3 @@ class MethodOptions(FixedOptions):
             metavar="NAME",
         ),
     ] = None
-
-    def method(self, dataset: "Dataset") -> "Method":
-        from ..method.options import from_options
-        from ..method.splits import pixels
-
-        method = from_options(pixels(dataset), **self.parsed())
-        if self.protocol is None and self.network and Path(self.network).is_file():
-            tell("A network from a file has the standard protocol; --protocol chooses.")
-        return method

@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -76,10 +76,7 @@ class RuntimeOptions:
 
     @contextmanager
     def connected(self, store: Path | None = None) -> Iterator[Runtime]:
-        if self.scheduler is None:
-            yield Runtime(self.backend, self.jobs, None, store)
-            return
         from ..gram.cluster import connect
 
-        with connect(self.scheduler) as client:
+        with nullcontext() if self.scheduler is None else connect(self.scheduler) as client:
             yield Runtime(self.backend, self.jobs, client, store)

@@ -36,31 +36,20 @@ def reproduce(
 
     Running it again resumes.
     """
-    from difflib import get_close_matches
-
     from ..data import load
-    from ..experiments.published import TEST_IMAGES, all_results
-    from ..method.splits import first
+    from ..experiments.published import TEST_IMAGES, find
 
     if name is None:
         _list(Runtime(running.backend, running.jobs), every_cell, as_json)
         return
-    if (result := all_results().get(name)) is None:
-        hint = "".join(
-            f" Did you mean {close}?" for close in get_close_matches(name, all_results(), 1)
-        )
-        raise ValueError(f"no result is named {name}; `convkernels reproduce` lists them.{hint}")
-    dataset = load(data or result.data)
-    training, testing = result.splits(dataset)
-    if testing is None or testing.labels is None or training.labels is None:
-        raise ValueError(f"{data} lacks the labelled training and test splits of {result.data}")
-    training, testing = first(training, train, "--train"), first(testing, test, "--test")
+    result = find(name)
+    training, testing = result.splits(load(data or result.data), train, test)
     comparable = (len(training), len(testing)) == (result.shape[0], TEST_IMAGES)
     size = "" if len(training) == result.shape[0] else f"-{len(training)}"
     store = store or Path(f"{name.removesuffix('-validation')}{size}.zarr")
 
     with running.connected(store) as runtime:
-        job = result.prepare(dataset, training, testing, runtime)
+        job = result.prepare(training, testing, runtime)
         if not may_start(job, dry_run, as_json):
             return
         tell(f"The kernel is kept in {store}; running this again resumes.")

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -59,16 +60,10 @@ def search(
         entries = [vars(trial) | {"network": repr(trial.network)} for trial in ranked]
         say_json({"accuracy": ranked[0].accuracy, "best": str(winner), "trials": entries})
         return
-    rows = [
-        (
-            str(rank),
-            "overflow" if trial.accuracy is None else f"{trial.accuracy:.2%}",
-            experiment.outline(trial.network)
-            if trial.network in networks[:trials]
-            else str(network),
-        )
-        for rank, trial in enumerate(ranked, 1)
-    ]
+    names = {each: experiment.outline(each) for each in networks[:trials]}
+    scores = ["overflow" if t.accuracy is None else f"{t.accuracy:.2%}" for t in ranked]
+    labels = [names.get(trial.network, str(network)) for trial in ranked]
+    rows = zip(map(str, count(1)), scores, labels, strict=False)
     title = f"Trained on {len(train):,} images and validated on {len(held):,}"
     say_table(("Rank", "Accuracy", "Network"), rows, title)
     words = ["convkernels", "evaluate", source.data, "--network", winner, "--protocol", "poster"]

@@ -11,6 +11,8 @@ from .output import tell
 if TYPE_CHECKING:
     from ..data import Dataset, Split
 
+Side = Callable[[int], int]  # of large pictures, given how many are trained on
+
 
 @dataclass(frozen=True)
 class Source:
@@ -29,21 +31,24 @@ class Source:
     ] = None
     channel_axis: ChannelAxis = None
 
-    def load(
-        self, labelled: bool = True, side_for: Callable[[int], int] | None = None
-    ) -> "Dataset":
-        from ..data.loading import load_framed
-        from ..data.pictures import Frame
+    @property
+    def shape(self) -> tuple[int, int] | None:
         from ..data.resizing import as_size
 
-        frame = Frame() if side_for is None else Frame(side_for=side_for)
-        if self.size is not None:
-            height, _, width = self.size.lower().partition("x")
-            if not (height.isdecimal() and (width or height).isdecimal()):
-                raise ValueError(
-                    f"--size takes a side or HxW, such as 32 or 16x48, got {self.size!r}"
-                )
-            frame = Frame(as_size((int(height), int(width or height))))
+        if self.size is None:
+            return None
+        height, _, width = self.size.lower().partition("x")
+        if not (height.isdecimal() and (width or height).isdecimal()):
+            raise ValueError(f"--size takes a side or HxW, such as 32 or 16x48, got {self.size!r}")
+        return as_size((int(height), int(width or height)))
+
+    def load(self, labelled: bool = True, side_for: Side | None = None) -> "Dataset":
+        from ..data.loading import load_framed
+        from ..data.pictures import Frame
+
+        frame = Frame(self.shape)
+        if side_for:
+            frame = Frame(self.shape, side_for=lambda n: side_for(min(n, self.train or n)))
         axis = "auto" if self.channel_axis is None else self.channel_axis
         dataset = load_framed(self.data, frame, self.labels, axis)
         if labelled and dataset.train.labels is None:

@@ -57,20 +57,19 @@ def sweep(
 
     check_writable(out, plot, inputs=[source.data, source.labels, options.network])
     check_picture(plot)
-    train, held = source.split(source.load(), test, options.seed)
-    grid, method = experiment.from_options(
-        train.images,
+    grid = (
         None if depths is None else whole_numbers("--depths", depths),
         None if radii is None else whole_numbers("--radii", radii),
         kinds.replace("both", "nngp,ntk").replace(",", " ").split(),
         (False, True) if flip else (False,),
-        **options.parsed(),
     )
+    train, held = source.split(source.load(), test, options.seed)
+    method = experiment.method_for(options.parsed(), train.images, *grid)
     with running.connected(store) as runtime:
         job = prepare(method, train.images, runtime, held.images)
         if not may_start(job, dry_run, as_json):
             return
-        result = experiment.run(grid, job, train.labels, held.labels)
+        result = experiment.run(job, train.labels, held.labels)
     if as_json:
         say_json(result.to_dict() | {"accuracy": result.best.accuracy})
     else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,9 +20,9 @@ from ..presets import lap_net
 from ..runtime import Runtime
 from .inputs import is_flat, unflatten
 
-# A method has the estimator's parameters, by the same names. It can hold several of the first few.
-_SEVERAL = {"network": "networks", "kind": "kinds", "flip": "flips"}
-_SINGLE = [field.name for field in fields(Method) if field.name not in _SEVERAL.values()]
+# The parameters that are a `Method`'s fields, under the same names.
+_OF_KERNEL = "normalize", "dtype", "features"
+_OF_METHOD = *_OF_KERNEL, "size", "standardize", "rescale", "whitening", "alpha"
 
 
 class KernelEstimator(BaseEstimator):
@@ -122,22 +122,20 @@ class KernelEstimator(BaseEstimator):
         fitted = self._fitted
         if self.size is not None and as_size(self.size) == self.image_shape_[:2]:
             fitted = replace(fitted, method=replace(fitted.method, size=self.size))
-        model_file.write(path, fitted, image_shape=self.image_shape, channel_axis=self.channel_axis)
+        layout = {"image_shape": self.image_shape, "channel_axis": self.channel_axis}
+        model_file.write(path, fitted, type(self).__name__, **layout)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read a file that `save` or ``convkernels fit`` wrote. No code in it is run."""
-        fitted, parameters = model_file.read(path, cls.__name__)
-        parameters |= {name: getattr(fitted.method, name) for name in _SINGLE}
-        parameters |= {name: getattr(fitted.method, many)[0] for name, many in _SEVERAL.items()}
-        return cls(**parameters)._adopt(fitted)
+        fitted, layout = model_file.read(path, cls.__name__)
+        shared = {name: getattr(fitted.method, name) for name in _OF_METHOD}
+        return cls(**fitted.method.outputs[0]._asdict(), **shared, **layout)._adopt(fitted)
 
     def _prepare(self, X: Any) -> Job:
-        given = self.get_params(deep=False)
-        if self.network is None:
-            given["network"] = lap_net(5)
-        several: dict[str, Any] = {many: (given[name],) for name, many in _SEVERAL.items()}
-        method = Method(**several, **{name: given[name] for name in _SINGLE})
+        network = lap_net(5) if self.network is None else self.network
+        shared = {name: getattr(self, name) for name in _OF_METHOD}
+        method = Method((network,), (self.kind,), (self.flip,), **shared)
         return prepare(method, self._images(X, reset=True), self._runtime)
 
     def _adopt(self, fitted: Fitted) -> Self:
@@ -176,7 +174,9 @@ class KernelEstimator(BaseEstimator):
 
     @property
     def _runtime(self) -> Runtime:
-        return Runtime(**{field.name: getattr(self, field.name) for field in fields(Runtime)})
+        return Runtime(
+            self.backend, self.n_jobs, self.client, self.store, self.memory, self.progress
+        )
 
     # A Dask client is a live connection: clones share it, and pickles leave it behind.
 

@@ -59,15 +59,8 @@ class ConvKernel(Kernel):
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "flip": self.flip,
-            "normalize": self.normalize,
-            "dtype": self.dtype,
-            "backend": self.backend,
-            "channel_axis": -1,
-            "n_jobs": self.n_jobs,
-        }
+        names = "kind", "flip", "normalize", "dtype", "backend", "n_jobs"
+        return {name: getattr(self, name) for name in names} | {"channel_axis": -1}
 
     def _images(self, X: Any) -> np.ndarray:
         array = as_array(X, "X")

@@ -1,22 +1,22 @@
 """The results that the two papers publish, by name, each with its protocol."""
 
 import csv
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
-from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 from ..data import Dataset, Split
-from ..features import PatchFeatures
 from ..method import Job, Method, prepare
 from ..method.assessment import accuracies
-from ..method.method import network_input
-from ..method.options import POSTER_NETWORKS, poster_protocol, unit_scale, usual_gamma
-from ..method.splits import pixels, train_and_validation
+from ..method.options import POSTER_NETWORKS, Options, poster_protocol
+from ..method.splits import first, train_and_validation
 from ..runtime import Runtime
-from .sweep import PAPER_DEPTHS, Cell, make_grid, over
+from .sweep import PAPER_DEPTHS, Cell, method_for, settings
 
 TEST_IMAGES = 10_000
 
@@ -40,25 +40,31 @@ class Result:
     data: str
     summary: str
     method: Method
-    published: tuple[tuple[str, float], ...]  # a title and a percentage for each of its kernels
-    errors: bool = False  # the percentages are error rates
-    splits: Callable[[Dataset], tuple[Split, Split | None]] = lambda data: (data.train, data.test)
+    published: list[tuple[str, float]]  # a title and a percentage for each of its kernels
+    poster: str | None = None  # "test" or "validation": its protocol, and an error rate there
 
     @property
     def shape(self) -> tuple[int, ...]:
         return _SHAPES[self.data]
 
-    def prepare(self, dataset: Dataset, train: Split, test: Split, runtime: Runtime) -> Job:
-        """``train`` and ``test`` are the data set's `splits`, or parts of them."""
-        method = self.method
-        if not method.standardize:  # a copy of the data may be in [0, 1] already
-            method = replace(method, rescale=unit_scale(pixels(dataset)))
+    def splits(self, dataset: Dataset, train: int | None, test: int | None) -> tuple[Split, Split]:
+        training, testing = dataset.train, dataset.test
+        if self.poster:
+            training, validation = train_and_validation(training)
+            testing = validation if self.poster == "validation" else testing
+        if testing is None or testing.labels is None or training.labels is None:
+            raise ValueError(f"the data lacks the labelled training and test splits of {self.data}")
+        return first(training, train, "--train"), first(testing, test, "--test")
+
+    def prepare(self, train: Split, test: Split, runtime: Runtime) -> Job:
+        pixels = train.images, test.images
+        method = poster_protocol(self.method, *pixels) if self.poster else self.method
         return prepare(method, train.images, runtime, test.images)
 
     def run(self, job: Job, train: Split, test: Split) -> list[Figure]:
         found = accuracies(job, train.labels, test.labels)
         return [
-            Figure(what, _percent(1 - ours if self.errors else ours), theirs, ours)
+            Figure(what, _percent(1 - ours if self.poster else ours), theirs, ours)
             for (what, theirs), (ours, _) in zip(self.published, found, strict=True)
         ]
 
@@ -71,8 +77,10 @@ def main_results() -> dict[str, Result]:
         ("residual-cnn-gp", "Residual CNN GP", 0.72, 0.96),
         ("resnet-gp", "ResNet GP", 0.68, 0.84),
     ):
-        results[f"mnist-{name}"] = _of_poster(name, title, "test", test)
-        results[f"mnist-{name}-validation"] = _of_poster(name, title, "validation", validation)
+        for suffix, split, error in (("", "test", test), ("-validation", "validation", validation)):
+            method, figure = Method((POSTER_NETWORKS[name],)), (f"{title}, {split} error", error)
+            summary = f"{error:.2f}% {split} error"
+            results[f"mnist-{name}{suffix}"] = Result("mnist", summary, method, [figure], split)
     for table, cells in _tables().items():
         radii = tuple(sorted({radius for _, _, radius, _ in cells}))
         results[table] = _of_table(table, PAPER_DEPTHS, radii, (False, True))
@@ -90,15 +98,11 @@ def all_results() -> dict[str, Result]:
     }
 
 
-def _of_poster(name: str, title: str, split: str, error: float) -> Result:
-    """An error rate of Garriga-Alonso et al. 2019."""
-
-    def splits(dataset: Dataset) -> tuple[Split, Split | None]:
-        train, validation = train_and_validation(dataset.train)
-        return train, dataset.test if split == "test" else validation
-
-    method, figure = poster_protocol(Method((POSTER_NETWORKS[name],))), f"{title}, {split} error"
-    return Result("mnist", f"{error:.2f}% {split} error", method, ((figure, error),), True, splits)
+def find(name: str) -> Result:
+    if name not in (results := all_results()):
+        hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, results, 1))
+        raise ValueError(f"no result is named {name}; `convkernels reproduce` lists them.{hint}")
+    return results[name]
 
 
 def _of_table(
@@ -106,17 +110,12 @@ def _of_table(
 ) -> Result:
     """Some cells of a pair of Li et al.'s tables: the CNN-GP's and the CNTK's, from one pass."""
     data = table.removesuffix("-patches")
-    features = PatchFeatures(_PATCHES) if data != table else None
-    gamma = usual_gamma(None, _PATCHES if features else 0)
-    grid = make_grid(network_input(_SHAPES[data][1:], features), depths, radii, gamma=gamma)
-    method = over(grid, ("nngp", "ntk"), flips, Method((), features=features))
-    cells = [
-        Cell(*at, kind, flip, _tables()[table][kind, *at, flip], 0)
-        for at, kind, flip in product(grid, method.kinds, flips)
-    ]
+    given, blank = Options(patches=_PATCHES * (data != table)), np.empty((0, *_SHAPES[data][1:]))
+    method = method_for(given, blank, depths, radii, ("nngp", "ntk"), flips)
+    cells = [Cell(d, c, k, f, _tables()[table][k, d, c, f], 0) for d, c, k, f in settings(method)]
     nngp, ntk = (max(c.accuracy for c in cells if c.kind == kind) for kind in method.kinds)
     summary = f"{'up to ' * (len(depths) > 1)}{nngp:.2f}% and {ntk:.2f}%"
-    return Result(data, summary, method, tuple((cell.setting, cell.accuracy) for cell in cells))
+    return Result(data, summary, method, [(cell.setting, cell.accuracy) for cell in cells])
 
 
 def _percent(fraction: float) -> float:

@@ -83,7 +83,7 @@ def search(
     pending = [network for network in dict.fromkeys(networks) if network not in done]
     with track("Trials", len(pending)) as advance:
         for network in pending:
-            method = poster_protocol(Method((network,)), [train.images, validation.images])
+            method = poster_protocol(Method((network,)), train.images, validation.images)
             try:
                 job = prepare(method, train.images, runtime, validation.images)
                 ((accuracy, _),) = accuracies(job, train.labels, validation.labels)
@@ -114,17 +114,13 @@ def _read(log: Path, data: list[list[str]]) -> dict[Layer, Trial]:
         return {}
     try:
         document = json.loads(log.read_bytes())
-        if newer := (document["format"], document["version"]) != (FORMAT, VERSION):
-            trials = []
+        if (document["format"], document["version"]) != (FORMAT, VERSION):
+            problem = f"is not a search's log of version {VERSION}; upgrade convkernels"
+        elif document["data"] != data:
+            problem = "is a search on other images or another split; use another folder"
         else:
             trials = [Trial(**e | {"network": decode(e["network"])}) for e in document["trials"]]
-        same_data = newer or document["data"] == data
+            return {trial.network: trial for trial in trials}
     except (ValueError, LookupError, TypeError):
-        raise ValueError(
-            f"{log} is damaged, or is not a search's log; use another folder"
-        ) from None
-    if newer:
-        raise ValueError(f"{log} is not a search's log of version {VERSION}; upgrade convkernels")
-    if not same_data:
-        raise ValueError(f"{log} is a search on other images or another split; use another folder")
-    return {trial.network: trial for trial in trials}
+        problem = "is damaged, or is not a search's log; use another folder"
+    raise ValueError(f"{log} {problem}")

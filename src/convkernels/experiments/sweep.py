@@ -22,9 +22,10 @@ from ..layers import (
     Sequential,
     unnested,
 )
-from ..method import DEFAULT_ALPHA, Job, Method, options, prepare
+from ..method import DEFAULT_ALPHA, Job, Method, prepare
 from ..method.assessment import accuracies
 from ..method.method import network_input
+from ..method.options import Options, read_network
 from ..presets import lap_net
 from ..runtime import Runtime
 
@@ -93,68 +94,55 @@ class SweepResult:
         return figure
 
 
-Grid = dict[tuple[int, int], Layer]  # the network for each (depth, radius)
-
-
-def make_grid(
-    input_shape: tuple[int, ...],
+def networks(
+    shape: tuple[int, ...],
     depths: Iterable[int] | None = None,
     radii: Iterable[int] | None = None,
     step: int = 1,
     gamma: float = 0.0,
     network: Layer | None = None,
-) -> Grid:
-    """``input_shape`` is what the networks see. The rest are as for `sweep`."""
-    radii = range(0, max(input_shape[:2]) + 4, 4) if radii is None else _several(radii)
+) -> tuple[Layer, ...]:
+    """One for each depth × radius. ``shape`` is what they see, and the rest are as for `sweep`."""
+    radii = range(0, max(shape[:2]) + 4, 4) if radii is None else _several(radii)
     if network is None:
-        channels = input_shape[2] if gamma else None
         depths = PAPER_DEPTHS if depths is None else _several(depths)
-        bodies = {d: lap_net(d, gamma=gamma, channels=channels)[:-2] for d in depths}
+        channels = shape[2] if gamma else None
+        bodies = [lap_net(depth, gamma=gamma, channels=channels)[:-2] for depth in depths]
     else:
         bodies = _prefixes(network, depths)
-    grid: Grid = {
-        (depth, whole("radius", radius, 0)): Sequential(*body, LocalAvgPool(radius, step), Dense())
-        for (depth, body), radius in product(bodies.items(), radii)
-    }
-    if idle := [radius for radius in radii if 0 < radius < step]:
+    pools = [LocalAvgPool(whole("radius", radius, 0), step) for radius in radii]
+    if idle := [pool.radius for pool in pools if 0 < pool.radius < step]:
         warnings.warn(f"step {step} leaves the radii {idle} no shifts to pool over", stacklevel=3)
-    return grid
+    return tuple(Sequential(*body, pool, Dense()) for body, pool in product(bodies, pools))
 
 
-def over(grid: Grid, kinds: Iterable[str], flips: Iterable[bool], method: Method) -> Method:
-    """``method``, with every kernel of the sweep in place of its own."""
-    networks, kinds, flips = tuple(grid.values()), _several(kinds), _several(flips)
-    if not (networks and kinds and flips):
-        raise ValueError("a sweep needs at least one depth, radius, kind and flip")
-    return replace(method, networks=networks, kinds=kinds, flips=flips)
-
-
-def from_options(
+def method_for(
+    given: Options,
     images: np.ndarray,
     depths: Iterable[int] | None,
     radii: Iterable[int] | None,
     kinds: Iterable[str],
     flips: Iterable[bool],
-    network: str | None = None,
-    step: int | None = None,
-    gamma: float | None = None,
-    **others: Any,
-) -> tuple[Grid, Method]:
+) -> Method:
     """The sweep that `convkernels sweep` means by these options."""
-    if (layers := options.read_network(network)) is not None and gamma is not None:
+    if (network := read_network(given.network)) is not None and given.gamma is not None:
         raise ValueError("--gamma does not apply with --network")
-    method = options.from_options([images], **others)
+    method = replace(given, network=None, step=None).method(images)
     shape = network_input(images.shape[1:], method.features)
-    gamma = options.usual_gamma(gamma, others.get("patches"))
-    grid = make_grid(shape, depths, radii, step or 1, gamma, layers)
-    return grid, over(grid, kinds, flips, method)
+    grid = networks(shape, depths, radii, given.step or 1, given.bias, network)
+    return replace(method, networks=grid, kinds=_several(kinds), flips=_several(flips))
 
 
-def run(grid: Grid, job: Job, y: Any, y_test: Any) -> SweepResult:
-    """``job`` was prepared from the grid's method."""
-    settings = product(grid, job.method.kinds, job.method.flips)
-    results = zip(settings, accuracies(job, y, y_test), strict=True)
-    return SweepResult(tuple(Cell(*at, kind, flip, *both) for (at, kind, flip), both in results))
+def settings(method: Method) -> list[tuple[int, int, str, bool]]:
+    """The depth, radius, kind and flip of each of a sweep's kernels."""
+    pools: list[Any] = [unnested(output.network)[-2] for output in method.outputs]
+    both = zip(method.outputs, pools, strict=True)
+    return [(_activations(net), pool.radius, kind, flip) for (net, kind, flip), pool in both]
+
+
+def run(job: Job, y: Any, y_test: Any) -> SweepResult:
+    results = zip(settings(job.method), accuracies(job, y, y_test), strict=True)
+    return SweepResult(tuple(Cell(*setting, *both) for setting, both in results))
 
 
 def sweep(
@@ -202,14 +190,14 @@ def sweep(
         With ``cells``, ``best`` (by leave-one-out), ``to_dict()`` and ``plot()``.
     """
     train, test = as_images(X, channel_axis), as_images(X_test, channel_axis, "X_test")
-    grid = make_grid(network_input(train.shape[1:], features), depths, radii, step, gamma, network)
-    fixed = Method((), dtype=dtype, features=features, alpha=alpha)
-    method = over(grid, kinds, flips, replace(fixed, standardize=standardize, whitening=whitening))
+    grid = networks(network_input(train.shape[1:], features), depths, radii, step, gamma, network)
+    method = Method(grid, _several(kinds), _several(flips), dtype=dtype, features=features)
+    method = replace(method, standardize=standardize, whitening=whitening, alpha=alpha)
     runtime = Runtime(backend, n_jobs, client, store, progress=progress)
-    return run(grid, prepare(method, train, runtime, test), y, y_test)
+    return run(prepare(method, train, runtime, test), y, y_test)
 
 
-def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequential]:
+def _prefixes(network: Layer, depths: Iterable[int] | None) -> list[Sequential]:
     body = list(takewhile(lambda x: not isinstance(x, Dense | GlobalAvgPool), unnested(network)))
     while body and isinstance(body[-1], LocalAvgPool):
         body.pop()
@@ -217,8 +205,7 @@ def _prefixes(network: Layer, depths: Iterable[int] | None) -> dict[int, Sequent
     depths = counts[-1:] if depths is None else _several(depths)
     for depth in set(depths) - set(counts):
         raise ValueError(f"this network can be cut at depths {sorted(set(counts))}, not at {depth}")
-    ends = {depth: len(body) if depth == counts[-1] else counts.index(depth) for depth in depths}
-    return {depth: Sequential(*body[:end]) for depth, end in ends.items()}
+    return [Sequential(*body[: None if d == counts[-1] else counts.index(d)]) for d in depths]
 
 
 def _several(values: Any) -> tuple[Any, ...]:

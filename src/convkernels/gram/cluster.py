@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,6 +32,7 @@ _TILES_PER_WORKER = 2  # in flight: one being computed, and the next already the
 
 Key = TypeVar("Key")
 
+_has_gpus: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()  # by client
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # by worker's address
 
 
@@ -63,11 +65,13 @@ def check_client(client: object) -> None:
 
 
 def has_gpus(runtime: Runtime) -> bool:
-    """Whether the workers will compute on GPUs, whatever this machine has."""
+    """Whether the workers will compute on GPUs. Before any has joined, only "cuda" can tell."""
     if runtime.backend != "auto" or not _workers(runtime.client):
         return runtime.backend == "cuda"
-    reasons = runtime.client.run(why_unavailable, on_error="ignore")
-    return bool(reasons) and not any(reasons.values())
+    if runtime.client not in _has_gpus:
+        reasons = runtime.client.run(why_unavailable, on_error="ignore")
+        _has_gpus[runtime.client] = bool(reasons) and not any(reasons.values())
+    return _has_gpus[runtime.client]
 
 
 def stream(

@@ -36,7 +36,7 @@ class KernelSpec:
         for kind in self.kinds:
             one_of("kind", kind, KINDS)
         if not isinstance(self.features, PatchFeatures | None):
-            raise TypeError(f"features must be a PatchFeatures() or None, got {self.features!r}")
+            raise TypeError(f"features must be a PatchFeatures or None, got {self.features!r}")
         object.__setattr__(self, "flips", tuple(flag("flip", flip) for flip in self.flips))
         object.__setattr__(self, "normalize", flag("normalize", self.normalize))
         object.__setattr__(self, "dtype", dtype_name(self.dtype))

@@ -2,22 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from ..data import Split
+from ..data.pictures import DEFAULT_SIDE
 from ..features import PatchFeatures
+from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
-from .cost import plan_of
 from .job import prepare
 from .labels import one_hot
-from .method import Method
-from .options import from_options, usual_gamma
+from .method import network_input
+from .options import Options, read_network
 
 _SIDE = 16  # fine pooling of small images beats coarse pooling of large ones, for the same time
 _UNPOOLED_SIDE = 32
@@ -27,94 +26,58 @@ _LEAST_SIDE_FOR_PATCHES = 12
 _WORK = 6e11  # cells for the training kernel: a few minutes of two cores
 _TRIAL_IMAGES = 300
 
-Size = tuple[int, int]
 
+def choose(given: Options, train: Split, runtime: Runtime, trial: bool = True) -> Options:
+    """Settle what was left open. Without ``trial``, take the dearest that a trial could pick.
 
-def choose(
-    train: Split,
-    pixels: Sequence[np.ndarray],
-    runtime: Runtime,
-    keep_size: bool = False,
-    trial: bool = True,
-    **options: Any,
-) -> tuple[Method, dict[str, Any]]:
-    """The method for `from_options`' arguments, and the values of those that it could choose.
-
-    Without ``trial``, it is the dearest that a trial could pick.
-    """
-    size, chosen, radii = affordable(len(train), train.images.shape[1:], keep_size, **options)
-    if radii == (0,) and options.get("radius") is None:
-        warnings.warn(
-            f"pooling would take too long for {len(train):,} images of this size, so there is "
-            "none, which costs accuracy; a smaller --size or a --radius brings it back",
-            stacklevel=2,
-        )
-    chosen["gamma"] = usual_gamma(options.get("gamma"), options.get("patches"))
-    settings = options | chosen
-    settings.pop("radius", None)
-    methods = [from_options(pixels, radius=each, **settings) for each in radii]
-    flips = (False, True) if options.get("flip") is None else (options["flip"],)
-    networks = tuple(method.networks[0] for method in methods)
-    candidates = replace(methods[0], networks=networks, flips=flips, size=size)
-    choices = list(product(zip(radii, networks, strict=True), flips))
-    best = -1
-    if trial and len(choices) > 1:
-        order = np.random.default_rng(options.get("seed", 0)).permutation(len(train))
-        best = least_error(candidates, train[order[:_TRIAL_IMAGES]], runtime)
-    (radius, network), flip = choices[best]
-    return replace(candidates, networks=(network,), flips=(flip,)), chosen | {"radius": radius}
-
-
-def least_error(candidates: Method, sample: Split, runtime: Runtime) -> int:
-    """Which kernel has the least leave-one-out squared error, which is steadier than accuracy.
-
+    The trial is by leave-one-out squared error, which is steadier than accuracy on few images.
     Flips help with most photographs and harm with writing, so only the data can settle them.
     """
-    job = prepare(candidates, sample.images, replace(runtime, store=None))
+    if read_network(given.network) is not None:
+        return replace(given, size=train.images.shape[1:3])
+    pools = affordable(given, len(train), train.images.shape[1:])
+    if given.radius is None and pools[0].radius == 0:
+        remedy = "a smaller --size or a --radius brings it back"
+        warnings.warn(f"pooling would take too long, so there is none; {remedy}", stacklevel=2)
+    flips = (False, True) if given.flip is None else (given.flip,)
+    choices = [replace(each, flip=flip) for each, flip in product(pools, flips)]
+    if not trial or len(choices) == 1:
+        return choices[-1]
+    methods = [each.method(train.images) for each in pools]
+    together = replace(methods[0], networks=tuple(m.networks[0] for m in methods), flips=flips)
+    sample = train[np.random.default_rng(given.seed).permutation(len(train))[:_TRIAL_IMAGES]]
+    job = prepare(together, sample.images, replace(runtime, store=None))
     targets = one_hot(sample.labels)[1]
     errors = [np.square(each.leave_one_out() - targets).sum() for each in job.posteriors(targets)]
-    return int(np.argmin(errors))
+    return choices[int(np.argmin(errors))]
 
 
-def affordable(
-    count: int,
-    image_shape: tuple[int, ...],
-    keep_size: bool = False,
-    *,
-    depth: int | None = None,
-    patches: int | None = None,
-    step: int | None = None,
-    radius: int | None = None,
-    **others: Any,
-) -> tuple[Size, dict[str, Any], tuple[int, ...]]:
-    """The finest pooling that takes minutes for this many images. What is given is kept.
-
-    Returns the size; the depth, patches and step; and the radii to try.
-    """
-    size = _shrunk(image_shape, math.inf if keep_size else _SIDE)
+def affordable(given: Options, count: int, shape: tuple[int, ...]) -> list[Options]:
+    """The finest pooling that takes minutes for this many images, at each radius to try."""
+    size = given.size or _shrunk(shape, _SIDE)
     usual = _PATCHES if min(size) >= _LEAST_SIDE_FOR_PATCHES else 0
-    chosen = {"depth": depth or _DEPTH, "patches": usual if patches is None else patches}
-    features = PatchFeatures(chosen["patches"]) if chosen["patches"] else None
+    patches, depth = usual if given.patches is None else given.patches, given.depth or _DEPTH
+    pooled = replace(given, size=size, depth=depth, patches=patches, gamma=given.bias)
+    seen = network_input((*size, shape[2]), PatchFeatures(patches) if patches else None)
     unit = max(round(max(size) / 8), 1)
-    for each in [step] if step else [s for s in range(1, unit + 1) if (radius or unit) % s == 0]:
-        radii = tuple(k * max(unit, each) for k in (1, 3)) if radius is None else (radius,)
-        method = Method((lap_net(chosen["depth"], radii[-1], each),), features=features)
-        # A triangle, twice for the flips.
-        if fits := count**2 * plan_of(method, (*size, image_shape[2])).work <= _WORK:
-            break
-    if fits or step or radius:
-        return size, chosen | {"step": each}, radii
-    size = _shrunk(image_shape, math.inf if keep_size else _UNPOOLED_SIDE)
-    return size, {"depth": depth or 5, "patches": patches or 0, "step": 1}, (0,)
+    divisors = [step for step in range(1, unit + 1) if (given.radius or unit) % step == 0]
+    for step in [given.step] if given.step else divisors:
+        radii = [k * max(unit, step) for k in (1, 3)] if given.radius is None else [given.radius]
+        work = count**2 * make_plan((lap_net(depth, radii[-1], step),), seen).work  # with flips
+        if work <= _WORK or given.step or (given.radius and step == divisors[-1]):
+            return [replace(pooled, step=step, radius=radius) for radius in radii]
+    size, depth = given.size or _shrunk(shape, _UNPOOLED_SIDE), given.depth or 5
+    return [replace(pooled, size=size, depth=depth, patches=given.patches or 0, step=1, radius=0)]
 
 
-def picture_side(count: int, most: int | None = None, **options: Any) -> int:
+def picture_side(given: Options, count: int) -> int:
     """The side to decode this many large pictures at, so that `choose` need not shrink them."""
-    count = min(count, most or count)
-    return affordable(count, (_UNPOOLED_SIDE, _UNPOOLED_SIDE, 3), **options)[0][0]
+    if read_network(given.network) is not None:
+        return DEFAULT_SIDE
+    return max(affordable(given, count, (DEFAULT_SIDE, DEFAULT_SIDE, 3))[0].size or ())
 
 
-def _shrunk(image_shape: tuple[int, ...], side: float) -> Size:
+def _shrunk(image_shape: tuple[int, ...], side: float) -> tuple[int, int]:
     """At most about side² pixels, in the same proportions."""
     height, width = image_shape[:2]
     factor = min(side / math.sqrt(height * width), 1)

@@ -15,7 +15,7 @@ from .._files import StrPath
 from .._machine import size_text, thread_count
 from .._progress import duration
 from ..gram import Gram, KernelSpec
-from ..plan import Plan, make_plan
+from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
 from ..solve import disk_needed, flops, memory_budget, memory_needed
@@ -40,13 +40,6 @@ class Cost(NamedTuple):
         return self.kernel_seconds + self.solve_seconds
 
 
-class Footprint(NamedTuple):
-    """Bytes, beyond the images."""
-
-    memory: int
-    disk: int
-
-
 def estimate(train: Gram, test: Gram | None, solved: bool) -> Cost:
     """From the plan and a short calibration on this machine."""
     solving = _solve_flops(*train.shape[:2]) / solver_rate() if solved else 0.0
@@ -60,7 +53,7 @@ def check(train: Gram, test: Gram | None, solved: bool) -> float:
     Returns the least seconds that it can take: 0 for a GPU or a cluster, whose speed is unknown.
     """
     evaluator, runtime = train.evaluator, train.runtime
-    check_disk(footprint(train, test, solved).disk, runtime.store)
+    check_disk(footprint(train, test, solved)[1], runtime.store)
     if runtime.client is not None or evaluator.engine.name != "cpu":
         return 0.0
     cells = entries(train, test) * evaluator.plan.work * evaluator.flip_terms
@@ -85,18 +78,18 @@ def entries(train: Gram, test: Gram | None) -> int:
     return sum(remaining(store, gram, name) for name, gram in grams.items())
 
 
-def footprint(train: Gram, test: Gram | None = None, solved: bool = True) -> Footprint:
-    """The factor has the first claim on memory, as it is read the most."""
+def footprint(train: Gram, test: Gram | None = None, solved: bool = True) -> tuple[int, int]:
+    """Bytes of memory, beyond the images, and of disk. The factor has the first claim on memory."""
     (outputs, n, _), store = train.shape, train.runtime.store
     disk = _stored_bytes(train) + (_stored_bytes(test) if test and store else 0)
     if not solved:
-        return Footprint(train.tile_memory, disk)
+        return train.tile_memory, disk
     budget, factor = memory_budget(train.runtime.memory), memory_needed(n)
     matrices = outputs * n * n * np.dtype(train.spec.dtype).itemsize
     if store is None and matrices + factor <= budget:
-        return Footprint(matrices + max(factor, train.tile_memory), 0)
+        return matrices + max(factor, train.tile_memory), 0
     disk += disk_needed(n) if factor > budget else 0
-    return Footprint(max(min(factor, budget), train.tile_memory), disk)
+    return max(min(factor, budget), train.tile_memory), disk
 
 
 def check_disk(size: int, store: StrPath | None) -> None:
@@ -116,11 +109,6 @@ def check_disk(size: int, store: StrPath | None) -> None:
 def rows_to_leave_out(n: int) -> np.ndarray:
     """All rows, or a fixed random sample of them if there are many."""
     return np.sort(np.random.default_rng(0).permutation(n)[:_MOST_LEFT_OUT])
-
-
-def plan_of(method: Method, image_shape: tuple[int, ...]) -> Plan:
-    """Its ``work`` is the cells in one entry, which is the same on every machine."""
-    return make_plan(method.networks, network_input(image_shape, method.features))
 
 
 class Forecast:

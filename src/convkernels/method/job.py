@@ -52,22 +52,13 @@ class Job:
 
     def regress(self, y: np.ndarray) -> Fitted:
         """Solve for real ``y``, of shape (N,) or (N, outputs)."""
+        assert len(self.method.outputs) == 1
         targets = y.reshape(len(y), -1)
         with showing(self.runtime.progress):
             (posterior,) = self.posteriors(targets)
-        return Fitted(
-            self.method,
-            self.preprocessing,
-            self.images.copy(),
-            self.train.z_diagonal,
-            targets,
-            posterior.weights,
-            posterior.alpha,
-            posterior.jitter,
-            posterior.residual,
-            flat_targets=y.ndim == 1,
-            solved=posterior,
-        )
+        given = self.method, self.preprocessing, self.images.copy(), self.train.z_diagonal, targets
+        ridge = posterior.alpha, posterior.jitter, posterior.residual
+        return Fitted(*given, posterior.weights, *ridge, flat_targets=y.ndim == 1, solved=posterior)
 
     def classify(self, y: Any, class_names: dict[int, str] | None = None) -> Fitted:
         """Solve for one-hot labels, and calibrate the probabilities by leave-one-out."""
@@ -94,13 +85,11 @@ def prepare(
     )
     spec = method.kernels(steps.features)
     train = Gram(spec, steps.apply(images, spec.dtype), None, runtime)
-    if test is None:
-        return Job(method, runtime, images, None, steps, train, None)
-    if test.shape[1:] != images.shape[1:]:
-        raise ValueError(
-            f"the training images have shape {images.shape[1:]}, the test images {test.shape[1:]}"
-        )
-    warn_of_other_scale(float(test.max()), float(images.max()))
-    inputs = steps.apply(test, spec.dtype)
-    cross = Gram(spec, inputs, train.x, runtime, z_diagonal=train.z_diagonal)
+    cross = None
+    if test is not None:
+        if (shape := images.shape[1:]) != test.shape[1:]:
+            raise ValueError(f"the training images are {shape}, the test images {test.shape[1:]}")
+        warn_of_other_scale(float(test.max()), float(images.max()))
+        inputs = steps.apply(test, spec.dtype)
+        cross = Gram(spec, inputs, train.x, runtime, z_diagonal=train.z_diagonal)
     return Job(method, runtime, images, test, steps, train, cross)

@@ -1,9 +1,9 @@
 """Kernel regression on a `Gram`, with the matrix in memory or on disk as its size demands."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -15,27 +15,20 @@ from . import cost
 
 def posteriors(gram: Gram, targets: np.ndarray, alpha: float | str) -> Iterator[Posterior]:
     """Solve for each of the symmetric ``gram``'s outputs in turn."""
-    store = gram.runtime.store
-    scratch = None if store is None else Path(store).absolute().parent
-    with _matrices(gram) as matrices:
+    store, (_, disk) = gram.runtime.store, cost.footprint(gram)
+    with ExitStack() as stack:
+        matrices: Iterable[Matrix]
+        if disk:
+            from ..gram.store import fill
+
+            cost.check_disk(disk, store)
+            folder = store or stack.enter_context(TemporaryDirectory(prefix="convkernels-"))
+            matrices = fill(folder, gram, description="Training kernel")
+        else:
+            matrices = gram.to_array("Training kernel")
+        scratch = None if store is None else Path(store).absolute().parent
         for matrix in matrices:
             yield solve(matrix, targets, alpha, memory=gram.runtime.memory, scratch=scratch)
-
-
-@contextmanager
-def _matrices(gram: Gram) -> Iterator[Sequence[Matrix]]:
-    store, disk = gram.runtime.store, cost.footprint(gram).disk
-    if not disk:
-        yield list(gram.to_array("Training kernel"))
-        return
-    from ..gram.store import fill
-
-    cost.check_disk(disk, store)
-    if store is not None:
-        yield fill(store, gram, description="Training kernel")
-        return
-    with tempfile.TemporaryDirectory(prefix="convkernels-") as folder:
-        yield fill(Path(folder, "store"), gram, description="Training kernel")
 
 
 def predictions(

@@ -25,6 +25,8 @@ class Method(KernelSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.outputs:
+            raise ValueError("a sweep needs at least one depth, radius, kind and flip")
         object.__setattr__(self, "standardize", flag("standardize", self.standardize))
         object.__setattr__(self, "rescale", real("rescale", self.rescale, 1e-300))
         if self.alpha != "auto":

@@ -26,14 +26,14 @@ _SCALARS = ("alpha", "jitter", "residual", "flat_targets", "class_names", "tempe
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, MemoryError)
 
 
-def write(path: StrPath, fitted: Fitted, **layout: Any) -> None:
+def write(path: StrPath, fitted: Fitted, estimator: str, **layout: Any) -> None:
     method, classes = fitted.method, fitted.classes
     whitening, features = fitted.preprocessing.whitening, fitted.preprocessing.features
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "estimator": "KernelRegressor" if classes is None else "KernelClassifier",
+        "estimator": estimator,
         "network": encode(method.networks[0]),
         "kind": method.kinds[0],
         "flip": method.flips[0],
@@ -138,7 +138,9 @@ def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Fitt
         features and replace(features, filters=arrays["filters"]),
     )
     images, targets, weights = arrays["images"], arrays["targets"], arrays["weights"]
-    classes = arrays["classes"] if header["estimator"] == "KernelClassifier" else None
+    classes = arrays.get("classes")
+    if classes is None and header["estimator"] == "KernelClassifier":
+        raise ValueError("it has no classes")
     outputs = weights.shape[1] if classes is None else len(classes)
     if images.ndim != 4 or not targets.shape == weights.shape == (len(images), outputs):
         raise ValueError("its arrays do not fit together")

@@ -7,10 +7,6 @@ import numpy as np
 from ..data import Dataset, Split, holdout
 
 
-def pixels(dataset: Dataset) -> list[np.ndarray]:
-    return [split.images for split in (dataset.train, dataset.test) if split is not None]
-
-
 def train_and_test(dataset: Dataset, seed: int) -> tuple[Split, Split]:
     """Without a labelled test split, a stratified fifth is held out."""
     if dataset.test is None or dataset.test.labels is None:
