@@ -9,6 +9,8 @@ ACTIVATIONS = [ck.ReLU(), ck.ReLU(), ck.LeakyReLU(0.2), ck.Erf(), ck.GELU(), ck.
 
 
 def _side_after(layer, side):
+    if isinstance(layer, ck.GaussianPool):
+        return -(-side // layer.stride)
     if isinstance(layer, ck.AvgPool):
         return (side - layer.size) // (layer.stride or layer.size) + 1
     if layer.padding in ("same", "circular"):
@@ -33,7 +35,9 @@ _ANY_CONV = _convs(st.sampled_from([1, 1, 2, 3]), ["same", "circular", "valid", 
 _BLUR = st.builds(
     ck.LocalAvgPool, st.integers(0, 4), st.integers(1, 2), st.sampled_from(["same", "circular"])
 )
-_AVG_POOL = st.builds(ck.AvgPool, st.integers(2, 3), st.sampled_from([None, 1, 2]))
+_AVG_POOL = st.builds(ck.AvgPool, st.integers(2, 3), st.sampled_from([None, 1, 2])) | st.builds(
+    ck.GaussianPool, st.integers(1, 3), st.sampled_from([0.5, 1.0])
+)
 _ACTIVATION = st.sampled_from(ACTIVATIONS)
 _KEEPS_SHAPE = st.lists(
     st.one_of(_convs(st.just(1), ["same", "circular"]), _ACTIVATION, _BLUR), max_size=3

@@ -12,6 +12,7 @@ from .layers import (
     Dense,
     Erf,
     Exponential,
+    GaussianPool,
     GlobalAvgPool,
     Layer,
     LeakyReLU,
@@ -23,16 +24,18 @@ from .layers import (
 from .network_file import from_json, to_json
 
 if TYPE_CHECKING:
-    from .estimators import ConvKernel, KernelClassifier, KernelRegressor
+    from .estimators import ConvKernel, KernelClassifier, KernelFeatures, KernelRegressor
     from .experiments.sweep import sweep
-    from .features import ZCA, PatchFeatures
+    from .features import ZCA, LocalZCA, PatchFeatures
     from .gram import kernel, kernel_diag
 
 # These need NumPy, LLVM or scikit-learn, so they are imported on first use.
 _LAZY = {
     "ConvKernel": "estimators",
     "KernelClassifier": "estimators",
+    "KernelFeatures": "estimators",
     "KernelRegressor": "estimators",
+    "LocalZCA": "features",
     "PatchFeatures": "features",
     "ZCA": "features",
     "kernel": "gram",
@@ -49,12 +52,15 @@ __all__ = [
     "Dense",
     "Erf",
     "Exponential",
+    "GaussianPool",
     "GlobalAvgPool",
     "KernelClassifier",
+    "KernelFeatures",
     "KernelRegressor",
     "Layer",
     "LeakyReLU",
     "LocalAvgPool",
+    "LocalZCA",
     "PatchFeatures",
     "ReLU",
     "Residual",

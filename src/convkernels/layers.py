@@ -23,7 +23,8 @@ class Layer:
             if position == 0 and field.name != "weight_var"
             else f"{field.name}={value!r}"
             for position, field in enumerate(fields(self))
-            if (value := getattr(self, field.name)) != field.default or field.name == "size"
+            if (value := getattr(self, field.name)) != field.default
+            or (position == 0 and field.name in ("size", "stride"))
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -128,7 +129,12 @@ class Exponential(Activation):
 
 
 @dataclass(frozen=True, repr=False)
-class LocalAvgPool(Layer):
+class Pooling(Layer):
+    """The base of the pools: one linear map along each axis of both images."""
+
+
+@dataclass(frozen=True, repr=False)
+class LocalAvgPool(Pooling):
     """Li et al.'s BBlur: the mean over the shifts in [−radius, radius]² that ``step`` divides.
 
     Followed by `Dense` it is their local average pooling (LAP). ``padding`` is "same" (zeros) or
@@ -146,7 +152,7 @@ class LocalAvgPool(Layer):
 
 
 @dataclass(frozen=True, repr=False)
-class AvgPool(Layer):
+class AvgPool(Pooling):
     """The mean over size × size windows, without padding. ``stride`` defaults to ``size``."""
 
     size: int = 2
@@ -159,7 +165,23 @@ class AvgPool(Layer):
 
 
 @dataclass(frozen=True, repr=False)
-class GlobalAvgPool(Layer):
+class GaussianPool(Pooling):
+    """Blur and shrink, so that the side becomes ceil(side / stride).
+
+    The outputs are spread evenly, a spacing s apart. A pixel at distance d has the weight
+    exp(−(d / (width·s))²), out to d = 2·width·s. The largest sum of weights is scaled to 1.
+    """
+
+    stride: int = 2
+    width: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._check_whole("stride", 1)
+        self._check_real("width", least=0.25)  # narrower, an output could have no pixel
+
+
+@dataclass(frozen=True, repr=False)
+class GlobalAvgPool(Pooling):
     """The mean over all pixels. Leaves a 1×1 image."""
 
 
@@ -212,7 +234,7 @@ class Residual(Layer):
 
 def check_layer(name: str, value: object) -> Layer:
     """Return ``value`` if it is a layer, and otherwise say how to make it one."""
-    if isinstance(value, Layer) and type(value) not in (Layer, Activation):
+    if isinstance(value, Layer) and type(value) not in (Layer, Activation, Pooling):
         return value
     hint = ""
     if isinstance(value, type) and issubclass(value, Layer):

@@ -14,7 +14,9 @@ VERSION = 1
 _LAYERS: dict[str, type[Layer]] = {
     name: cls
     for name, cls in vars(layers).items()
-    if isinstance(cls, type) and issubclass(cls, Layer) and cls not in (Layer, layers.Activation)
+    if isinstance(cls, type)
+    and issubclass(cls, Layer)
+    and cls not in (Layer, layers.Activation, layers.Pooling)
 }
 
 

@@ -78,6 +78,12 @@ def _pool(layer: L.Layer, side: int) -> np.ndarray:
     match layer:
         case L.GlobalAvgPool():
             return np.full((1, side), 1 / side)
+        case L.GaussianPool(stride, width):
+            edges = np.linspace(0, side, -(-side // stride) + 1)
+            centres, reach = (edges[1:] + edges[:-1]) / 2, width * edges[1]
+            distances = np.subtract.outer(centres, np.arange(side) + 0.5) / reach
+            weights = np.exp(-(distances**2)) * (np.abs(distances) <= 2 + 1e-9)
+            return weights / weights.sum(1).max()
         case L.AvgPool(size, stride):
             starts = range(0, side - size + 1, stride or size)
             return np.array([np.eye(side)[at : at + size].mean(0) for at in starts])

@@ -109,9 +109,9 @@ def rewritten(path, name, change):
 
 def test_a_newer_format_is_refused(saved):
     path = rewritten(
-        saved[1], "header.json", lambda text: json.dumps(json.loads(text) | {"version": 2})
+        saved[1], "header.json", lambda text: json.dumps(json.loads(text) | {"version": 3})
     )
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         ck.KernelClassifier.load(path)
 
 

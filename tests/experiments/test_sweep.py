@@ -15,7 +15,7 @@ from tests.samples import X_TEST, Y_TEST, X, Y
 @pytest.mark.parametrize("features", [None, ck.PatchFeatures(4)], ids=["pixels", "patches"])
 def test_every_kernel_of_a_sweep_is_that_setting_alone(features):
     grid = networks(X.shape[1:], [1, 3], [0, 2, 10])
-    method = Method(grid, ("nngp", "ntk"), (False, True), features=features)
+    method = Method(grid, ("nngp", "ntk"), ("none", "mirror"), features=features)
     job = prepare(method, X[:9], Runtime(), X_TEST[:5])
     patches = job.preprocessing.features
     assert len(settings(method)) == 24

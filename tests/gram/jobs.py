@@ -11,7 +11,7 @@ from convkernels.gram import Gram, KernelSpec
 from convkernels.runtime import Runtime
 
 NETWORK = ck.Sequential(ck.Conv(3, weight_var=2.0), ck.ReLU(), ck.LocalAvgPool(1), ck.Dense())
-SPEC = KernelSpec((NETWORK,), ("nngp", "ntk"), (True,), normalize=True)
+SPEC = KernelSpec((NETWORK,), ("nngp", "ntk"), ("mirror",), normalize=True)
 # Arithmetic and not a random generator, whose stream may change: a committed store depends on them.
 IMAGES = (np.arange(29 * 16).reshape(29, 4, 4, 1) ** 2 % 251).astype(np.uint8)
 TRAIN, TEST = IMAGES[:19], IMAGES[19:]

@@ -4,6 +4,7 @@ import socket
 import sys
 import time
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -117,6 +118,18 @@ def test_tiles_are_cut_for_the_workers_gpus(threaded, monkeypatch, backend, reas
     monkeypatch.setattr(cluster, "why_unavailable", lambda: reason)
     monkeypatch.setattr(cluster, "_has_gpus", {})
     assert CountingGram(images, None, spec, None, backend, client=threaded).side >= 4 * for_cpus
+
+
+@pytest.mark.parametrize("rank", [2, 8], ids=["primal", "dual"])
+def test_features_are_solved_alike_on_a_cluster(client, rank):
+    network = ck.Sequential(ck.Conv(3), ck.ReLU(), ck.AvgPool(2), ck.Dense())
+    y, options = np.arange(19.0) % 3, {"rank": rank, "dtype": "float64", "alpha": 0.01}
+    here = ck.KernelRegressor(network, **options).fit(TRAIN, y)
+    with mock.patch("convkernels.maps.Runner.rows", side_effect=AssertionError("made here")):
+        there = ck.KernelRegressor(network, client=client, **options).fit(TRAIN, y)
+        found = there.leave_one_out(), there.predict(TEST)
+    np.testing.assert_allclose(found[0], here.leave_one_out(), atol=1e-8)
+    np.testing.assert_allclose(found[1], here.predict(TEST), atol=1e-8)
 
 
 def test_a_workers_error_reaches_the_caller(threaded):

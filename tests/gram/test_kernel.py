@@ -36,7 +36,7 @@ def test_flipping_comes_before_normalising():
 
 @pytest.mark.parametrize("other", [None, X[:11]])
 def test_values_do_not_depend_on_tiling(other):
-    spec = KernelSpec((NET,), ("nngp", "ntk"), (False, True), normalize=True)
+    spec = KernelSpec((NET,), ("nngp", "ntk"), ("none", "mirror"), normalize=True)
     whole, tiled = (Gram(spec, X, other, Runtime("cpu"), side).to_array() for side in (64, 5))
     np.testing.assert_array_equal(whole, tiled)
 

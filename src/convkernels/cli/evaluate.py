@@ -22,20 +22,21 @@ def evaluate(
     """Fit on the training images, and print the accuracy on the test images.
 
     The default network is Li et al.'s at depth 5, with no pooling and no flips. Data with no test
-    split gives up a seeded, stratified fifth.
+    split gives up a seeded, stratified fifth. `--network auto` is far more accurate.
     """
-    from ..method import prepare
+    from ..method import choosing, prepare
     from ..method.assessment import on_test_images
 
     check_writable(report, inputs=[source.data, source.labels, options.network])
     dataset = source.load()
     train, held = source.split(dataset, test, options.seed)
+    pixels = dataset.train.images, held.images
+    start = time.perf_counter()
     with running.connected(store) as runtime:
-        method = options.parsed().method(dataset.train.images, held.images)
+        method = choosing.method_for(options.parsed(), train, runtime, not dry_run, *pixels)
         job = prepare(method, train.images, runtime, held.images)
         if not may_start(job, dry_run, as_json):
             return
-        start = time.perf_counter()
         result = on_test_images(job, train.labels, held.labels)
         seconds = time.perf_counter() - start
 

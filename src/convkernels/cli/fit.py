@@ -45,7 +45,11 @@ def fit(
         chosen = choosing.choose(given, train, runtime, trial=not dry_run)
         if chosen.radius is not None:
             _tell_choice("Costing" if dry_run else "Using", chosen)
-        job = prepare(chosen.method(dataset.train.images), train.images, runtime)
+        method = choosing.method_for(chosen, train, runtime, not dry_run, dataset.train.images)
+        if given.is_auto:
+            tell(f"{'Costing' if dry_run else 'Using'} {method}", None)
+        method = replace(method, size=method.size or train.images.shape[1:3])
+        job = prepare(method, train.images, runtime)
         if not may_start(job, dry_run, as_json):
             return
         fitted = job.classify(train.labels, dataset.class_names)
@@ -73,5 +77,8 @@ def _tell_choice(verb: str, chosen: "Options") -> None:
     size = "x".join(map(str, dict.fromkeys(chosen.size or ())))
     names = "depth", "patches", "step", "gamma", "radius"
     flags = " ".join(f"--{name} {getattr(chosen, name):g}" for name in names)
-    tell(f"{verb} --size {size} {flags} --{'' if chosen.flip else 'no-'}flip", None)
+    views = (
+        f"symmetry {chosen.symmetry}" if chosen.symmetry else "flip" if chosen.flip else "no-flip"
+    )
+    tell(f"{verb} --size {size} {flags} --{views}", None)
     tell("Pass any of these to override it. A larger --size keeps more detail, and takes longer.")

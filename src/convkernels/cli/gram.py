@@ -1,5 +1,6 @@
 """``convkernels gram``"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -28,13 +29,16 @@ def gram(
     """
     from ..gram.store import fill
     from ..method import prepare, splits
+    from ..method.exact import ExactJob
 
     check_writable(npy, inputs=[source.data, source.labels, options.network])
     dataset = source.load(labelled=False)
     images = splits.first(dataset.train, source.train, "--train").images
     with running.connected(out) as runtime:
         job = prepare(options.parsed().method(dataset.train.images), images, runtime)
-        if not may_start(job, dry_run, as_json, solved=False):
+        if not isinstance(job, ExactJob):
+            raise ValueError("gram computes the exact matrix; leave --rank out")
+        if not may_start(replace(job, solved=False), dry_run, as_json):
             return
         (matrix,) = fill(out, job.train)
         if npy is not None:

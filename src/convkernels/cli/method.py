@@ -1,9 +1,9 @@
 """The options that say which kernel to use, and how to fit it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from .options import Network, Seed, option
+from .options import Network, Seed, option, whole_numbers
 
 if TYPE_CHECKING:
     from ..method.options import Options
@@ -47,7 +47,9 @@ class FixedOptions:
             alpha = self.alpha if self.alpha in (None, "auto") else float(self.alpha)
         except ValueError:
             raise ValueError(f"--alpha takes a number or auto, got {self.alpha!r}") from None
-        return replace(Options(**vars(self)), alpha=alpha)
+        ranks = whole_numbers("--rank", text) if (text := vars(self).get("rank")) else [None]
+        rank: Any = ranks[0] if len(ranks) == 1 else tuple(ranks)
+        return replace(Options(**vars(self)), alpha=alpha, rank=rank)
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,27 @@ class MethodOptions(FixedOptions):
     )
     flip: Annotated[
         bool | None, option("Network", "Count mirror images as training data.", "--flip/--no-flip")
+    ] = None
+    symmetry: Annotated[
+        Literal["none", "mirror", "mirrors", "turns", "all"] | None,
+        option(
+            "Network", "Views that count too: none, mirror, mirrors, turns or all.", metavar="NAME"
+        ),
+    ] = None
+    rank: Annotated[
+        str | None,
+        option(
+            "Network",
+            "Approximate the kernel in linear time, with R landmarks for each activation; or give "
+            "one each, as in 256,2048.",
+            metavar="R",
+        ),
+    ] = None
+    effort: Annotated[
+        Literal["low", "medium", "high"] | None,
+        option(
+            "Network", "For --network auto: low, medium (the default) or high.", metavar="LEVEL"
+        ),
     ] = None
     protocol: Annotated[
         Literal["standard", "poster"] | None,

@@ -47,7 +47,8 @@ Network = Annotated[
     str | None,
     option(
         "Network",
-        "A network's JSON file, or convnet-gp, residual-cnn-gp, resnet-gp, myrtle5, myrtle7 or "
+        "auto (for fit and evaluate), a network's JSON file, or "
+        "convnet-gp, residual-cnn-gp, resnet-gp, myrtle5, myrtle7 or "
         "myrtle10 (add -exp for the exponential embedding).",
         metavar="NAME",
     ),

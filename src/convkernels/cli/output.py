@@ -55,12 +55,12 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
     _console().print(table)
 
 
-def may_start(job: "Job", dry_run: bool, as_json: bool, solved: bool = True) -> bool:
+def may_start(job: "Job", dry_run: bool, as_json: bool) -> bool:
     """Print the cost of a dry run. Refuse a real job that cannot fit, and warn of a long one."""
     if dry_run:
-        _say_cost(job.cost(solved), as_json)
+        _say_cost(job.cost(), as_json)
         return False
-    if (least := job.check(solved)) > _LONG:
+    if (least := job.check()) > _LONG:
         advice = ", and --store lets it resume" if job.runtime.store is None else ""
         tell(f"This will take well over {duration(least)}. --train N shortens it{advice}.")
     return True

@@ -3,5 +3,6 @@
 from .classifier import KernelClassifier
 from .regressor import KernelRegressor
 from .sklearn_kernel import ConvKernel
+from .transformer import KernelFeatures
 
-__all__ = ["ConvKernel", "KernelClassifier", "KernelRegressor"]
+__all__ = ["ConvKernel", "KernelClassifier", "KernelFeatures", "KernelRegressor"]

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..method import Fitted
+from ..method.labels import one_hot
 from ..solve import probabilities
 from .base import KernelEstimator
 
@@ -18,7 +19,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Compute the kernel of the images ``X``, solve for the labels ``y``, and calibrate."""
-        return self._adopt(self._prepare(X).classify(y))
+        return self._adopt(self._prepare(X, lambda: one_hot(y)[1]).classify(y))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score, for each image."""

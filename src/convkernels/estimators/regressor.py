@@ -17,9 +17,8 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         """Compute the kernel of the images ``X``, and solve for ``y`` of shape (N,) or (N, k)."""
         if y is None:
             raise ValueError("fitting requires y to be passed, but the target y is None")
-        job = self._prepare(X)
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-        return self._adopt(job.regress(y))
+        return self._adopt(self._prepare(X, lambda: y.reshape(len(y), -1)).regress(y))
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
         """The mean, shaped like y, and on request the standard deviation or the covariance.

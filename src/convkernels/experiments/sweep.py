@@ -11,7 +11,7 @@ import numpy as np
 from .._checks import whole
 from .._files import StrPath
 from .._images import as_images
-from ..features import ZCA, PatchFeatures
+from ..features import PatchFeatures, Whitening
 from ..layers import (
     Activation,
     Dense,
@@ -28,6 +28,7 @@ from ..method.method import network_input
 from ..method.options import Options, read_network
 from ..presets import lap_net
 from ..runtime import Runtime
+from ..symmetry import group_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -130,14 +131,14 @@ def method_for(
     method = replace(given, network=None, step=None).method(images)
     shape = network_input(images.shape[1:], method.features)
     grid = networks(shape, depths, radii, given.step or 1, given.bias, network)
-    return replace(method, networks=grid, kinds=_several(kinds), flips=_several(flips))
+    return replace(method, networks=grid, kinds=_several(kinds), symmetries=_groups(flips))
 
 
 def settings(method: Method) -> list[tuple[int, int, str, bool]]:
     """The depth, radius, kind and flip of each of a sweep's kernels."""
     pools: list[Any] = [unnested(output.network)[-2] for output in method.outputs]
     both = zip(method.outputs, pools, strict=True)
-    return [(_activations(net), pool.radius, kind, flip) for (net, kind, flip), pool in both]
+    return [(_activations(net), pool.radius, kind, g != "none") for (net, kind, g), pool in both]
 
 
 def run(job: Job, y: Any, y_test: Any) -> SweepResult:
@@ -159,7 +160,7 @@ def sweep(
     gamma: float = 0.0,
     network: Layer | None = None,
     standardize: bool = True,
-    whitening: ZCA | None = None,
+    whitening: Whitening | None = None,
     features: PatchFeatures | None = None,
     alpha: float | str = DEFAULT_ALPHA,
     channel_axis: int | str = "auto",
@@ -191,7 +192,7 @@ def sweep(
     """
     train, test = as_images(X, channel_axis), as_images(X_test, channel_axis, "X_test")
     grid = networks(network_input(train.shape[1:], features), depths, radii, step, gamma, network)
-    method = Method(grid, _several(kinds), _several(flips), dtype=dtype, features=features)
+    method = Method(grid, _several(kinds), _groups(flips), dtype=dtype, features=features)
     method = replace(method, standardize=standardize, whitening=whitening, alpha=alpha)
     runtime = Runtime(backend, n_jobs, client, store, progress=progress)
     return run(prepare(method, train, runtime, test), y, y_test)
@@ -206,6 +207,10 @@ def _prefixes(network: Layer, depths: Iterable[int] | None) -> list[Sequential]:
     for depth in set(depths) - set(counts):
         raise ValueError(f"this network can be cut at depths {sorted(set(counts))}, not at {depth}")
     return [Sequential(*body[: None if d == counts[-1] else counts.index(d)]) for d in depths]
+
+
+def _groups(flips: Iterable[bool]) -> tuple[str, ...]:
+    return tuple(map(group_name, _several(flips)))
 
 
 def _several(values: Any) -> tuple[Any, ...]:

@@ -1,7 +1,8 @@
 """What happens to images before the kernel: standardising, whitening and patch features."""
 
+from .local_whitening import LocalZCA
 from .patches import PatchFeatures
-from .preprocessing import Preprocessing
+from .preprocessing import Preprocessing, Whitening
 from .whitening import ZCA
 
-__all__ = ["ZCA", "PatchFeatures", "Preprocessing"]
+__all__ = ["ZCA", "LocalZCA", "PatchFeatures", "Preprocessing", "Whitening"]

@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .local_whitening import LocalZCA
 from .patches import PatchFeatures
 from .whitening import ZCA
+
+Whitening = ZCA | LocalZCA
 
 _CHUNK = 2048  # images at a time, so that no float64 copy of them all is made
 
@@ -19,7 +22,7 @@ class Preprocessing:
 
     mean: np.ndarray
     deviation: np.ndarray
-    whitening: ZCA | None = None
+    whitening: Whitening | None = None
     features: PatchFeatures | None = None
 
     @classmethod
@@ -28,7 +31,7 @@ class Preprocessing:
         images: np.ndarray,
         standardize: bool,
         rescale: float = 1.0,
-        whitening: ZCA | None = None,
+        whitening: Whitening | None = None,
         features: PatchFeatures | None = None,
     ) -> "Preprocessing":
         """Learn from (N, H, W, C) images. Steps that are already fitted stay as they are."""
@@ -38,8 +41,8 @@ class Preprocessing:
             if standardize
             else cls(np.zeros(channels), np.full(channels, 1 / rescale))
         )
-        if not isinstance(whitening, ZCA | None):
-            raise TypeError(f"whitening must be a ZCA() or None, got {whitening!r}")
+        if not isinstance(whitening, Whitening | None):
+            raise TypeError(f"whitening must be a ZCA(), a LocalZCA() or None, got {whitening!r}")
         if not isinstance(features, PatchFeatures | None):
             raise TypeError(f"features must be a PatchFeatures() or None, got {features!r}")
         if whitening is not None and whitening.matrix is None:

@@ -12,6 +12,7 @@ from .._progress import showing
 from ..features import PatchFeatures
 from ..layers import Layer
 from ..runtime import Runtime
+from ..symmetry import group_name
 from .spec import KernelSpec, dtype_name
 from .tiles import Gram
 
@@ -23,6 +24,7 @@ def kernel(
     *,
     kind: str = "nngp",
     flip: bool = False,
+    symmetry: str | None = None,
     normalize: bool = False,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -45,6 +47,8 @@ def kernel(
         The Gaussian process's covariance, or the neural tangent kernel.
     flip : bool
         Average over horizontal flips, which equals adding the mirrored images to the data.
+    symmetry : "none", "mirror", "mirrors", "turns" or "all", optional
+        The same for a larger group: both mirrors, quarter turns, or all eight views.
     normalize : bool
         Divide by √(K(x, x)·K(z, z)). Where that is 0, as for a black image, the result is 0.
     dtype : "float32" or "float64"
@@ -65,7 +69,8 @@ def kernel(
     -------
     ndarray of shape (len(X), len(Z))
     """
-    spec = KernelSpec((net,), (kind,), (flip,), normalize, dtype_name(dtype), features)
+    group = group_name(flip, symmetry)
+    spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
     x = as_images(X, channel_axis, "X")
     z = None if Z is None or Z is X else as_images(Z, channel_axis, "Z")
     gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
@@ -85,6 +90,7 @@ def kernel_diag(
     *,
     kind: str = "nngp",
     flip: bool = False,
+    symmetry: str | None = None,
     normalize: bool = False,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -94,6 +100,7 @@ def kernel_diag(
     progress: bool | None = None,
 ) -> np.ndarray:
     """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
-    spec = KernelSpec((net,), (kind,), (flip,), normalize, dtype_name(dtype), features)
+    group = group_name(flip, symmetry)
+    spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
     with showing(progress):
         return Gram(spec, as_images(X, channel_axis), None, Runtime(backend, n_jobs)).diagonal()[0]

@@ -76,10 +76,10 @@ def has_gpus(runtime: Runtime) -> bool:
 
 def stream(
     client: Any,
-    work: Callable[..., np.ndarray],
+    work: Callable[..., Any],
     keys: Sequence[Key],
     arguments: Callable[[Key], Sequence[Any]],
-) -> Generator[tuple[Key, np.ndarray], None, None]:
+) -> Generator[tuple[Key, Any], None, None]:
     """Yield each key with ``work(*arguments(key))``, as the client's workers finish them."""
     waiting, running = deque(keys), dict[Any, Key]()
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -114,7 +114,7 @@ def _workers(client: Any) -> int:
         raise _lost() from error
 
 
-def _submit(client: Any, work: Callable[..., np.ndarray], arguments: Sequence[Any]) -> Any:
+def _submit(client: Any, work: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     import dask
 
     # Dask would advise scattering the images.
@@ -122,7 +122,7 @@ def _submit(client: Any, work: Callable[..., np.ndarray], arguments: Sequence[An
         return client.submit(work, *arguments, key=f"tile-{uuid.uuid4().hex}")
 
 
-def _result(future: Any) -> np.ndarray:
+def _result(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
@@ -142,6 +142,16 @@ def _lost() -> ConnectionError:
     )
 
 
+@contextmanager
+def turn(runtime: Runtime) -> Iterator[Runtime]:
+    """On a worker: take all its threads, so that it has only one piece's memory in use."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    with _turns[worker.address]:
+        yield replace(runtime, n_jobs=min(worker.state.nthreads, thread_count(runtime.n_jobs)))
+
+
 @dataclass(frozen=True)
 class TileWorker:
     """What a worker needs besides the images. Copies are equal, so it plans only once."""
@@ -154,12 +164,8 @@ class TileWorker:
     def tile(self, x: np.ndarray, z: np.ndarray | None) -> np.ndarray:
         from distributed import get_worker
 
-        worker = get_worker()
-        # One tile at a time, on all the worker's threads: it then has one tile's memory in use,
-        # and never more threads than it was given.
-        with _turns[worker.address]:
-            threads = min(worker.state.nthreads, thread_count(self.runtime.n_jobs))
-            evaluator = _evaluator(self, threads, worker.address)
+        with turn(self.runtime) as own:
+            evaluator = _evaluator(self, own.n_jobs, get_worker().address)
             return evaluator.tile(evaluator.prepare(x), None if z is None else evaluator.prepare(z))
 
 

@@ -1,8 +1,9 @@
-"""One tile of a kernel: a back end's raw values, averaged over flips, normalised and checked."""
+"""One tile of a kernel: a back end's raw values, averaged over views, normalised and checked."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._progress import Advance
 from ..backends import Engine, open_engine
 from ..plan import make_plan
 from ..runtime import Runtime
+from ..symmetry import GROUPS, MIRRORED, check_fits, view
 from .dense import ReferenceEngine
 from .spec import KINDS, KernelSpec
 
@@ -33,8 +35,7 @@ def _ignore(amount: float) -> None:
 class Operand:
     """A block of images, ready for the back end."""
 
-    batch: Any
-    flipped: Any = None
+    batches: dict[int, Any]  # by view
     diagonal: np.ndarray | None = None  # (outputs, N), before normalising
 
 
@@ -60,8 +61,21 @@ class Evaluator:
             self.dtype = spec.dtype if self.plan.fits_float32 else "float64"
             ntk = "ntk" in spec.kinds
             self.engine = open_engine(runtime.backend, self.plan, ntk, self.dtype, threads, chunked)
-        # K(x, Fz) = K(Fx, z) and K(Fx, Fz) = K(x, z) only if the network is equivariant.
-        self.flip_terms = 1 if not any(spec.flips) else 2 if self.plan.flip_equivariant else 4
+        self._terms = [self._terms_of(name, image_shape) for name in spec.symmetries]
+        self.terms = list(dict.fromkeys(chain(*self._terms)))
+        self.views = sorted({which for which, _ in self.terms})
+
+    def _terms_of(self, group: str, image_shape: tuple[int, ...]) -> list[tuple[int, int]]:
+        """The views (g, h) over which K(gx, hz) is averaged.
+
+        One h is enough if the network is equivariant, since then K(gx, gz) = K(x, z).
+        """
+        check_fits(group, image_shape)
+        views = GROUPS[group]
+        # Patch features have each filter's mirror image, but no other view of it.
+        both_axes = self.plan.upside_down_equivariant and self.spec.features is None
+        equivariant = self.plan.flip_equivariant and (max(views) <= MIRRORED or both_axes)
+        return [(g, h) for h in (views[:1] if equivariant else views) for g in views]
 
     def check_pixels(self, images: np.ndarray, name: str) -> None:
         """Refuse images whose products would silently overflow or vanish."""
@@ -78,8 +92,8 @@ class Evaluator:
     def prepare(self, images: np.ndarray, diagonal: np.ndarray | None = None) -> Operand:
         """``diagonal`` spares finding it again, for a block that was prepared before."""
         images = np.asarray(images, self.dtype)
-        flipped = self._batch(images[:, :, ::-1]) if self.flip_terms > 1 else None
-        operand = Operand(self._batch(images), flipped, diagonal)
+        batches = {which: self._batch(view(images, which)) for which in self.views}
+        operand = Operand(batches, diagonal)
         if self.spec.normalize and diagonal is None:
             operand.diagonal = self._raw_diagonal(operand, _ignore)
         return operand
@@ -125,22 +139,20 @@ class Evaluator:
         z: Operand,
         advance: Advance,
     ) -> np.ndarray:
-        """The spec's outputs. With a flip, the augmented kernel of Li et al., section 4."""
+        """The spec's outputs. With a symmetry, the augmented kernel of Li et al., section 4."""
         planes = [KINDS.index(kind) for kind in self.spec.kinds]
-        terms = [
-            (x.batch, z.batch),
-            (x.flipped, z.batch),
-            (x.batch, z.flipped),
-            (x.flipped, z.flipped),
-        ]
-        plain, *others = (
-            run(a, b, lambda pairs: advance(pairs / self.flip_terms))[:, planes]
-            for a, b in terms[: self.flip_terms]
-        )
-        if others:
-            mean = sum(others, plain) / self.flip_terms
-            plain = np.stack([mean if flip else plain for flip in self.spec.flips], axis=2)
-        return plain.reshape(len(self.spec.outputs), *plain.shape[3 if others else 2 :])
+        totals: dict[int, np.ndarray] = {}
+        for g, h in self.terms:
+            values = run(x.batches[g], z.batches[h], lambda pairs: advance(pairs / len(self.terms)))
+            for index, terms in enumerate(self._terms):
+                if (g, h) == terms[0]:
+                    totals[index] = values[:, planes]
+                elif (g, h) in terms:
+                    totals[index] += values[:, planes]
+        means = totals[0][:, :, None]
+        if len(self.terms) * len(totals) > 1:
+            means = np.stack([totals[k] / len(terms) for k, terms in enumerate(self._terms)], 2)
+        return means.reshape(len(self.spec.outputs), *means.shape[3:])
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():

@@ -14,6 +14,7 @@ from .spec import KernelSpec
 Record = dict[str, Any]
 
 _CHUNK = 1 << 18  # values hashed at a time, so that the images are never copied whole
+_FLIPS = {"none": False, "mirror": True}  # larger groups go by their names
 _OPTIONS = {"kinds": "kind", "flips": "flip", "normalize": "normalize", "dtype": "dtype"}
 
 
@@ -35,7 +36,7 @@ def of_kernel(spec: KernelSpec, training_images: np.ndarray) -> Record:
     return {
         "networks": [encode(network) for network in spec.networks],
         "kinds": list(spec.kinds),
-        "flips": list(spec.flips),
+        "flips": [_FLIPS.get(name, name) for name in spec.symmetries],
         "normalize": spec.normalize,
         "dtype": spec.dtype,
         "features": features,

@@ -69,7 +69,7 @@ class Gram:
     @property
     def prepared_bytes(self) -> int:
         """Of one image, once prepared."""
-        copies = min(self.evaluator.flip_terms, 2)
+        copies = len(self.evaluator.views)
         values = self.evaluator.values_per_image + 2 * self.evaluator.plan.summary_size
         return copies * values * np.dtype(self.evaluator.dtype).itemsize
 
@@ -86,7 +86,7 @@ class Gram:
         here = self.runtime.client is None
         on_gpu = self.evaluator.engine.name == "cuda" if here else cluster.has_gpus(self.runtime)
         work = _TILE_WORK[on_gpu]
-        entries = work / (self.evaluator.plan.work * self.evaluator.flip_terms)
+        entries = work / (self.evaluator.plan.work * len(self.evaluator.terms))
         # A thin matrix has long tiles, or one image's row would hold too little for the threads.
         by_time = max(math.sqrt(entries), entries / min(self.shape[1:]))
         by_memory = min(

@@ -6,7 +6,8 @@ The estimators, the experiments and the commands all take it.
 """
 
 from .fitted import Fitted
-from .job import Job, prepare
+from .job import Job
 from .method import DEFAULT_ALPHA, Method
+from .preparation import prepare
 
 __all__ = ["DEFAULT_ALPHA", "Fitted", "Job", "Method", "prepare"]

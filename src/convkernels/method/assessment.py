@@ -9,6 +9,7 @@ import numpy as np
 
 from .._progress import showing
 from ..solve import expected_calibration_error
+from ..symmetry import GROUPS, MIRRORED
 from .cost import rows_to_leave_out
 from .fitted import Fitted
 from .job import Job
@@ -54,14 +55,16 @@ class Assessment:
         return expected_calibration_error(self.confidence, self.correct)
 
     def summary(self) -> dict[str, object]:
-        network, kind, flip = self.fitted.method.outputs[0]
+        network, kind, symmetry = self.fitted.method.outputs[0]
         return {
             "accuracy": self.accuracy,
             "interval": self.interval,
             "calibration_error": self.calibration_error,
             "network": repr(network),
             "kind": kind,
-            "flip": flip,
+            "flip": MIRRORED in GROUPS[symmetry],
+            "symmetry": symmetry,
+            "rank": self.fitted.method.rank,
             "alpha": self.fitted.alpha,
             "jitter": self.fitted.jitter,
         }
@@ -88,8 +91,8 @@ def on_test_images(job: Job, y: Any, y_test: Any) -> Assessment:
 
     def influence(chosen: np.ndarray) -> np.ndarray:
         assert job.test_images is not None
-        cross = fitted.cross(job.test_images[chosen], job.runtime).to_array()[0]
-        return fitted.posterior(job.runtime).solve(cross.T).T
+        cross, _ = fitted.cross(job.test_images[chosen], job.runtime)
+        return fitted.solution(job.runtime).influence(cross)
 
     labels = _test_labels(job, one_hot(y)[0], y_test)
     fitted = job.classify(y)
@@ -101,9 +104,7 @@ def by_leave_one_out(job: Job, fitted: Fitted, labels: np.ndarray) -> Assessment
     rows = rows_to_leave_out(len(labels))
 
     def influence(chosen: np.ndarray) -> np.ndarray:
-        units = rows[chosen, None] == np.arange(len(labels))
-        inverse = fitted.posterior(job.runtime).solve(units.T).T
-        return np.where(units, 0, -inverse / inverse[units][:, None])
+        return fitted.solution(job.runtime).left_out_influence(rows[chosen])
 
     scores = fitted.leave_one_out(job.runtime, rows)
     return Assessment(fitted, rows, labels[rows], *_decide(fitted, scores), influence)
@@ -115,11 +116,11 @@ def accuracies(job: Job, y: Any, y_test: Any) -> list[tuple[float, float]]:
     labels, rows = _test_labels(job, classes, y_test), rows_to_leave_out(len(targets))
     weights, left_out = [], []
     with showing(job.runtime.progress):
-        for posterior in job.posteriors(targets):
-            guesses = posterior.leave_one_out(rows).argmax(axis=1)
+        for solution in job.solutions(targets):
+            guesses = solution.leave_one_out(rows).argmax(axis=1)
             left_out.append(float(np.mean(guesses == targets[rows].argmax(axis=1))))
-            weights.append(posterior.weights)
-            del posterior  # so that two factors are never held at once
+            weights.append(solution.weights)
+            del solution  # so that two factors are never held at once
     guesses = classes[job.test_scores(weights).argmax(axis=2)]
     return list(zip(same_labels(guesses, labels).mean(axis=1).tolist(), left_out, strict=True))
 

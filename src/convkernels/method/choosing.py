@@ -13,10 +13,11 @@ from ..features import PatchFeatures
 from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
-from .job import prepare
+from . import auto
 from .labels import one_hot
-from .method import network_input
-from .options import Options, read_network
+from .method import Method, network_input
+from .options import Options
+from .trial import left_out_errors
 
 _SIDE = 16  # fine pooling of small images beats coarse pooling of large ones, for the same time
 _UNPOOLED_SIDE = 32
@@ -30,26 +31,42 @@ _TRIAL_IMAGES = 300
 def choose(given: Options, train: Split, runtime: Runtime, trial: bool = True) -> Options:
     """Settle what was left open. Without ``trial``, take the dearest that a trial could pick.
 
-    The trial is by leave-one-out squared error, which is steadier than accuracy on few images.
     Flips help with most photographs and harm with writing, so only the data can settle them.
     """
-    if read_network(given.network) is not None:
-        return replace(given, size=train.images.shape[1:3])
+    if not given.is_lap:
+        return given
     pools = affordable(given, len(train), train.images.shape[1:])
     if given.radius is None and pools[0].radius == 0:
         remedy = "a smaller --size or a --radius brings it back"
         warnings.warn(f"pooling would take too long, so there is none; {remedy}", stacklevel=2)
-    flips = (False, True) if given.flip is None else (given.flip,)
+    flips = (False, True) if given.flip is None and given.symmetry is None else (given.flip,)
     choices = [replace(each, flip=flip) for each, flip in product(pools, flips)]
     if not trial or len(choices) == 1:
         return choices[-1]
-    methods = [each.method(train.images) for each in pools]
-    together = replace(methods[0], networks=tuple(m.networks[0] for m in methods), flips=flips)
+    methods = [each.method(train.images) for each in choices]
+    networks = tuple(method.networks[0] for method in methods[:: len(flips)])
+    groups = tuple(method.symmetries[0] for method in methods[: len(flips)])
+    together = replace(methods[0], networks=networks, symmetries=groups)
     sample = train[np.random.default_rng(given.seed).permutation(len(train))[:_TRIAL_IMAGES]]
-    job = prepare(together, sample.images, replace(runtime, store=None))
     targets = one_hot(sample.labels)[1]
-    errors = [np.square(each.leave_one_out() - targets).sum() for each in job.posteriors(targets)]
+    errors = left_out_errors(together, sample.images, targets, runtime)
     return choices[int(np.argmin(errors))]
+
+
+def method_for(
+    given: Options, train: Split, runtime: Runtime, trial: bool, *pixels: np.ndarray
+) -> Method:
+    """`Options.method`, or for the network "auto", its choice for ``train``."""
+    if not given.is_auto:
+        return given.method(*pixels)
+    if (given.depth, given.radius, given.step, given.gamma) != (None,) * 4:
+        raise ValueError("--depth, --radius, --step and --gamma do not apply with --network")
+    method = replace(given, network=None, effort=None).method(*pixels)
+    is_open = given.flip is None and given.symmetry is None
+    groups = method.symmetries if not is_open else None if trial else ("mirror",)
+    return auto.choose(
+        method, groups, given.effort, train.images, one_hot(train.labels)[1], runtime
+    )
 
 
 def affordable(given: Options, count: int, shape: tuple[int, ...]) -> list[Options]:
@@ -64,7 +81,7 @@ def affordable(given: Options, count: int, shape: tuple[int, ...]) -> list[Optio
     for step in [given.step] if given.step else divisors:
         radii = [k * max(unit, step) for k in (1, 3)] if given.radius is None else [given.radius]
         work = count**2 * make_plan((lap_net(depth, radii[-1], step),), seen).work  # with flips
-        if work <= _WORK or given.step or (given.radius and step == divisors[-1]):
+        if work <= _WORK or given.step or given.rank or (given.radius and step == divisors[-1]):
             return [replace(pooled, step=step, radius=radius) for radius in radii]
     size, depth = given.size or _shrunk(shape, _UNPOOLED_SIDE), given.depth or 5
     return [replace(pooled, size=size, depth=depth, patches=given.patches or 0, step=1, radius=0)]
@@ -72,7 +89,7 @@ def affordable(given: Options, count: int, shape: tuple[int, ...]) -> list[Optio
 
 def picture_side(given: Options, count: int) -> int:
     """The side to decode this many large pictures at, so that `choose` need not shrink them."""
-    if read_network(given.network) is not None:
+    if not given.is_lap:
         return DEFAULT_SIDE
     return max(affordable(given, count, (DEFAULT_SIDE, DEFAULT_SIDE, 3))[0].size or ())
 

@@ -19,6 +19,7 @@ from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
 from ..solve import disk_needed, flops, memory_budget, memory_needed
+from ..symmetry import GROUPS
 from .method import Method, network_input
 
 _CALIBRATION = 1.0  # seconds that a sample must last to be believed
@@ -56,14 +57,19 @@ def check(train: Gram, test: Gram | None, solved: bool) -> float:
     check_disk(footprint(train, test, solved)[1], runtime.store)
     if runtime.client is not None or evaluator.engine.name != "cpu":
         return 0.0
-    cells = entries(train, test) * evaluator.plan.work * evaluator.flip_terms
+    cells = entries(train, test) * evaluator.plan.work * len(evaluator.terms)
     least = cells / (_BEST_RATE * thread_count(runtime.n_jobs))
+    remedy = "a --step, a smaller --radius"
+    return check_time(least, runtime, remedy, _stored_bytes(train))
+
+
+def check_time(least: float, runtime: Runtime, remedy: str, stored_bytes: int) -> float:
     if runtime.store is None and least > _LONGEST_UNSAVED:
         raise ValueError(
             f"this job would take more than {duration(least)} here, with nothing saved on the "
-            "way. It would fit with a --step, a smaller --radius, a smaller --size or fewer "
-            f"images (--train); or keep its {size_text(_stored_bytes(train))} in a --store, so "
-            "that it can resume. --dry-run gives the time"
+            f"way. It would fit with {remedy}, a smaller --size or fewer images (--train); or keep "
+            f"its {size_text(stored_bytes)} in a --store, so that it can resume. --dry-run gives "
+            "the time"
         )
     return least
 
@@ -129,7 +135,7 @@ class Forecast:
         # The channels' product is in float32, which is twice as quick as the solver's float64.
         product = (channels - 1) * len(rows) * len(cols) / self.rate
         cell = self.seconds_per_cell["ntk" if "ntk" in method.kinds else "nngp"]
-        entry = (plan.work * cell + product) * (1 + any(method.flips))
+        entry = (plan.work * cell + product) * max(len(GROUPS[g]) for g in method.symmetries)
         solving = _solve_flops(len(method.outputs), shape[0]) / self.rate
         return shape[0] * (shape[0] / 2 + test) * entry + solving
 
@@ -142,23 +148,26 @@ def seconds_per_entry(gram: Gram) -> float:
     while True:
         operand = evaluator.prepare(gram.x[:side])
         tile = partial(evaluator.tile, operand, operand)
-        seconds = _timed(tile)
+        seconds = timed(tile)
         if seconds > _CALIBRATION / 2 or side == largest:
             break
         side = min(largest, 8 * math.ceil(side * min(math.sqrt(_CALIBRATION / seconds), 8) / 8))
-    seconds = np.median([seconds, _timed(tile), _timed(tile)])
-    preparing = _timed(lambda: evaluator.prepare(gram.x[:side], operand.diagonal))
+    seconds = np.median([seconds, timed(tile), timed(tile)])
+    preparing = timed(lambda: evaluator.prepare(gram.x[:side], operand.diagonal))
     return float(seconds) / side**2 + preparing / side / largest
 
 
+def product_rate(dtype: str) -> float:
+    """Operations a second, in a large matrix product."""
+    square = np.ones((1500, 1500), dtype)
+    return 2 * len(square) ** 3 / min(timed(lambda: square @ square) for _ in range(3))
+
+
 def solver_rate() -> float:
-    """Float64 operations a second."""
-    square = np.ones((1500, 1500))
-    seconds = min(_timed(lambda: square @ square) for _ in range(3))
-    return _SOLVER_EFFICIENCY * 2 * len(square) ** 3 / seconds
+    return _SOLVER_EFFICIENCY * product_rate("float64")
 
 
-def _timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -1,33 +1,30 @@
 """A solved job: all that prediction needs, and all that a model file holds."""
 
-import math
 import warnings
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._progress import showing, track
 from ..features import Preprocessing
-from ..gram import Gram
 from ..runtime import Runtime
-from ..solve import Posterior, probabilities
-from . import matrices
+from ..solve import Solution, probabilities
+from ..solve.matrix import spans
 from .method import Method
 
-_BATCH_VALUES = 25e6  # of a test kernel at a time: 100 MB in float32
+_BATCH_VALUES = 25_000_000  # of `cross` at a time: 100 MB in float32
 
 
-@dataclass(eq=False)
-class Fitted:
+@dataclass(eq=False, kw_only=True)
+class Fitted(ABC):
     """Its methods take checked (M, H, W, C) images, of the training images' shape."""
 
     method: Method
     preprocessing: Preprocessing
-    images: np.ndarray  # (N, H, W, C), before preprocessing
-    diagonal: np.ndarray  # (1, N): `Gram.z_diagonal`, which would cost as much as a prediction
-    targets: np.ndarray  # (N, outputs)
-    weights: np.ndarray  # (N, outputs)
+    image_shape: tuple[int, ...]
+    peak: float  # the largest pixel of the training images
+    weights: np.ndarray  # (training images or features, outputs)
     alpha: float
     jitter: float
     residual: float
@@ -35,16 +32,23 @@ class Fitted:
     classes: np.ndarray | None = None
     class_names: list[str] | None = None  # for display, where the labels are only numbers
     temperature: float = 1.0
-    solved: Posterior | None = None  # a model file leaves it out
+    solved: Solution | None = None  # a model file leaves it out
 
-    @cached_property
-    def peak(self) -> float:
-        """The largest pixel of the training images."""
-        return float(self.images.max())
+    @abstractmethod
+    def scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
+        """The predictive mean, of shape (M, outputs)."""
 
-    @property
-    def image_shape(self) -> tuple[int, ...]:
-        return self.images.shape[1:]
+    @abstractmethod
+    def cross(self, images: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix that multiplies ``weights``, and K(z, z) for each image."""
+
+    @abstractmethod
+    def prior(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
+        """K(Z, Z)."""
+
+    @abstractmethod
+    def solution(self, runtime: Runtime) -> Solution:
+        """``solved``, made again if it can be."""
 
     def check(self, images: np.ndarray) -> None:
         """Refuse images of another shape, and warn of another scale."""
@@ -55,58 +59,31 @@ class Fitted:
             )
         warn_of_other_scale(float(images.max()), self.peak)
 
-    def scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
-        """The predictive mean, of shape (M, outputs)."""
-        with showing(runtime.progress):
-            return matrices.predictions(self.cross(images, runtime), [self.weights])[0]
-
     def decide(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row of a classifier's scores, the best class's index and its probability."""
         chances = probabilities(scores, self.temperature)
         return chances.argmax(axis=1), chances.max(axis=1)
 
     def mean_and_std(self, images: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-        posterior, size = self.posterior(runtime), math.ceil(_BATCH_VALUES / len(self.weights))
-        means, variances = [], []
-        with showing(runtime.progress), track("Test kernel", len(images)) as advance:
-            for start in range(0, len(images), size):
-                gram = self.cross(images[start : start + size], runtime)
-                cross = gram.to_array()[0]
+        solution, means, variances = self.solution(runtime), [], []
+        with showing(runtime.progress), track("Test images", len(images)) as advance:
+            for batch in spans(len(images), -(-_BATCH_VALUES // len(self.weights))):
+                cross, diagonal = self.cross(images[batch], runtime)
                 means.append(cross @ self.weights)
-                variances.append(posterior.variance(cross, gram.diagonal()[0]))
+                variances.append(solution.variance(cross, diagonal))
                 advance(len(cross))
         return np.concatenate(means), np.sqrt(np.concatenate(variances))
 
     def mean_and_cov(self, images: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-        gram = self.cross(images, runtime)
+        solution = self.solution(runtime)
         with showing(runtime.progress):
-            cross = gram.to_array()[0]
-            prior = Gram(gram.spec, gram.x, None, runtime).to_array()[0]
-            return cross @ self.weights, self.posterior(runtime).covariance(cross, prior)
+            cross, _ = self.cross(images, runtime)
+            return cross @ self.weights, solution.covariance(cross, self.prior(images, runtime))
 
     def leave_one_out(self, runtime: Runtime, rows: np.ndarray | None = None) -> np.ndarray:
         """The scores of training images, each from a model fitted on all the others."""
         with showing(runtime.progress):
-            return self.posterior(runtime).leave_one_out(rows)
-
-    def posterior(self, runtime: Runtime) -> Posterior:
-        """The factorisation, which a loaded model has to make again."""
-        if self.solved is None:
-            spec = self.method.kernels(self.preprocessing.features)
-            gram = Gram(spec, self._inputs, None, runtime)
-            with showing(runtime.progress):
-                (self.solved,) = matrices.posteriors(gram, self.targets, self.alpha + self.jitter)
-        return self.solved
-
-    def cross(self, images: np.ndarray, runtime: Runtime) -> Gram:
-        """The kernel between these images and the training images."""
-        spec = self.method.kernels(self.preprocessing.features)
-        inputs = self.preprocessing.apply(images, spec.dtype)
-        return Gram(spec, inputs, self._inputs, runtime, z_diagonal=self.diagonal)
-
-    @cached_property
-    def _inputs(self) -> np.ndarray:
-        return self.preprocessing.apply(self.images, self.method.dtype)
+            return self.solution(runtime).leave_one_out(rows)
 
 
 def warn_of_other_scale(peak: float, training_peak: float) -> None:

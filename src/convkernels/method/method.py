@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, fields, replace
 
-from .._checks import flag, real
-from ..features import ZCA, PatchFeatures
+import numpy as np
+
+from .._checks import flag, real, whole
+from ..features import ZCA, PatchFeatures, Preprocessing, Whitening
 from ..gram import KernelSpec
+from ..maps.feature_map import Components, Ranks
 
 DEFAULT_ALPHA = 5e-5  # the ridge of Li et al.
 
@@ -20,8 +23,11 @@ class Method(KernelSpec):
     size: int | tuple[int, int] | None = None
     standardize: bool = True
     rescale: float = 1.0
-    whitening: ZCA | None = None
+    whitening: Whitening | None = None
     alpha: float | str = DEFAULT_ALPHA
+    rank: Ranks | None = None  # None is the exact engine
+    components: Components = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,11 +37,22 @@ class Method(KernelSpec):
         object.__setattr__(self, "rescale", real("rescale", self.rescale, 1e-300))
         if self.alpha != "auto":
             real("alpha, unless 'auto',", self.alpha, 0)
+        whole("seed", self.seed, 0)
+        if self.rank is None and self.components is not None:
+            raise ValueError("components apply only with a rank")
+        if isinstance(self.whitening, ZCA) and {*self.symmetries} - {"none", "mirror"}:
+            raise ValueError("ZCA commutes with the mirror alone; for this symmetry use LocalZCA")
 
     def __str__(self) -> str:
-        network, kind, flip = self.outputs[0]
+        network, kind, symmetry = self.outputs[0]
         steps = [step for step in (self.whitening, self.features, network) if step is not None]
-        return f"{kind.upper()}{' with flips' * flip}: {' → '.join(map(repr, steps))}"
+        views = {"none": "", "mirror": " with flips"}.get(symmetry, f" with symmetry {symmetry!r}")
+        engine = "" if self.rank is None else f", approximated at rank {self.rank}"
+        return f"{kind.upper()}{views}{engine}: {' → '.join(map(repr, steps))}"
+
+    def fit_preprocessing(self, images: np.ndarray) -> Preprocessing:
+        steps = self.standardize, self.rescale, self.whitening, self.features
+        return Preprocessing.fit(images, *steps)
 
     def kernels(self, features: PatchFeatures | None) -> KernelSpec:
         """The engine's part, once the features have been fitted."""

@@ -1,153 +1,132 @@
-"""The model file: a zip of one JSON header and some .npy arrays. It holds no pickle."""
+"""The model file: an `archive` that holds a `Fitted`. docs/formats.md describes it."""
 
-import json
-import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._files import StrPath, replacing
+from .._files import StrPath
 from .._version import __version__
-from ..features import ZCA, PatchFeatures, Preprocessing
+from ..maps import FeatureMap, feature_map
 from ..network_file import decode, encode
+from ..symmetry import group_name
+from . import archive
+from .exact import ExactFitted
 from .fitted import Fitted
+from .linear import LinearFitted
 from .method import Method
+from .rows import Featurizer
 
 FORMAT = "convkernels-model"
-VERSION = 1
+VERSION = 2
 
-_HEADER = "header.json"
-_PLAIN_FIELDS = ("standardize", "alpha", "size", "rescale")  # of the method
+_PLAIN_FIELDS = ("standardize", "alpha", "size", "rescale", "rank", "components", "seed")
 _LAYOUT = {"image_shape": None, "channel_axis": "auto"}  # how an estimator reads its X
 _SCALARS = ("alpha", "jitter", "residual", "flat_targets", "class_names", "temperature")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, MemoryError)
 
 
-def write(path: StrPath, fitted: Fitted, estimator: str, **layout: Any) -> None:
+def write(path: StrPath, fitted: Fitted, estimator: str, **given: Any) -> None:
+    """``given`` are those of an estimator's parameters that its method doesn't settle."""
     method, classes = fitted.method, fitted.classes
-    whitening, features = fitted.preprocessing.whitening, fitted.preprocessing.features
-    header = {
+    network, kind, symmetry = method.outputs[0]
+    header, arrays = archive.encode_preprocessing(fitted.preprocessing)
+    header |= {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
         "estimator": estimator,
-        "network": encode(method.networks[0]),
-        "kind": method.kinds[0],
-        "flip": method.flips[0],
+        "network": encode(network),
+        "kind": kind,
+        "symmetry": symmetry,
         "normalize": method.normalize,
         "dtype": method.dtype,
-        "whitening": whitening and [whitening.epsilon],
-        "features": features
-        and [features.patches, features.size, features.threshold, features.seed],
-        "parameters": {name: getattr(method, name) for name in _PLAIN_FIELDS} | _LAYOUT | layout,
-        "fitted": {name: getattr(fitted, name) for name in _SCALARS},
+        "parameters": {name: getattr(method, name) for name in _PLAIN_FIELDS} | _LAYOUT | given,
+        "fitted": {name: getattr(fitted, name) for name in (*_SCALARS, "image_shape", "peak")},
     }
-    arrays = {
-        "images": fitted.images,
-        "diagonal": fitted.diagonal,
-        "targets": fitted.targets,
-        "weights": fitted.weights,
-        "mean": fitted.preprocessing.mean,
-        "deviation": fitted.preprocessing.deviation,
-        "whitening": whitening.matrix if whitening else None,
-        "filters": features.filters if features else None,
-        # Labels from pandas are Python objects, which only a pickle could hold as they are.
-        "classes": np.array(classes.tolist())
-        if classes is not None and classes.dtype == object
-        else classes,
-    }
-    with (
-        replacing(path) as temporary,
-        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        archive.writestr(_HEADER, json.dumps(header, default=lambda value: value.tolist()))
-        for name, array in arrays.items():
-            if array is not None:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
+    if classes is not None and classes.dtype == object:  # from pandas; only a pickle holds those
+        classes = np.array(classes.tolist())
+    arrays |= {"weights": fitted.weights, "classes": classes}
+    if isinstance(fitted, LinearFitted):
+        header["steps"] = feature_map.encode(fitted.featurizer.map.steps, arrays)
+    elif isinstance(fitted, ExactFitted):
+        arrays |= {"images": fitted.images, "diagonal": fitted.diagonal, "targets": fitted.targets}
+    archive.write(path, header, arrays, compress=True)
 
 
 def read(path: StrPath, estimator: str) -> tuple[Fitted, dict[str, Any]]:
-    """The model, and the layout that it was saved with."""
+    """The model, and what `write` was given."""
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a convkernels model, or is empty")
         try:
-            with zipfile.ZipFile(file) as archive:
-                header = _header(archive, path, estimator)
-                return _decode(header, _arrays(archive))
-        except _Refusal:
-            raise
-        except (*_DAMAGE, ValueError, LookupError, TypeError, OSError) as error:
-            raise ValueError(
-                f"{path} is truncated or damaged ({error}); copy it again, or fit the model again"
-            ) from None
+            header = archive.read_header(file)
+            if not (problem := _refusal(header, estimator)):
+                arrays = archive.read_arrays(file)
+                return _decode(_upgraded(header, arrays), arrays)
+        except archive.DAMAGE as error:
+            problem = f"is truncated or damaged ({error}); copy it again, or fit the model again"
+    raise ValueError(f"{path} {problem}")
 
 
-class _Refusal(ValueError):
-    """The file is whole, and is not one that can be loaded here."""
-
-
-def _header(archive: zipfile.ZipFile, path: StrPath, estimator: str) -> dict[str, Any]:
-    header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
-    if not isinstance(header, dict) or header.get("format") != FORMAT:
-        raise _Refusal(f"{path} is not a convkernels model")
+def _refusal(header: dict[str, Any], estimator: str) -> str | None:
+    if header.get("format") != FORMAT:
+        return "is not a convkernels model"
     if header["version"] > VERSION:
-        raise _Refusal(
-            f"{path} has the newer format version {header['version']}, and this release reads up "
-            f"to version {VERSION}; upgrade convkernels"
+        return (
+            f"has the newer format version {header['version']}, and this release reads up to "
+            f"version {VERSION}; upgrade convkernels"
         )
     if header["estimator"] != estimator:
-        raise _Refusal(f"{path} holds a {header['estimator']}, not a {estimator}")
+        return f"holds a {header['estimator']}, not a {estimator}"
+    return None
+
+
+def _upgraded(header: dict[str, Any], arrays: archive.Arrays) -> dict[str, Any]:
+    if header["version"] == 1:
+        header["symmetry"] = group_name(header["flip"])
+        header["parameters"] |= {"rank": None, "components": None, "seed": 0}
+        images = arrays["images"]
+        header["fitted"] |= {"image_shape": images.shape[1:], "peak": float(images.max())}
     return header
 
 
-def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name in set(archive.namelist()) - {_HEADER}:
-        with archive.open(name) as member:
-            arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
-            member.read()  # the checksum is verified on reaching the end
-    return arrays
-
-
-def _decode(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Fitted, dict[str, Any]]:
-    whitening = header["whitening"] and ZCA(*header["whitening"])
-    features = header["features"] and PatchFeatures(*header["features"])
-    parameters: dict[str, Any] = {
+def _decode(header: dict[str, Any], arrays: archive.Arrays) -> tuple[Fitted, dict[str, Any]]:
+    given: dict[str, Any] = {
         name: tuple(value) if type(value) is list else value
         for name, value in header["parameters"].items()
     }
+    steps = archive.decode_preprocessing(header, arrays)
     method = Method(
         (decode(header["network"]),),
         (header["kind"],),
-        (header["flip"],),
+        (header["symmetry"],),
         header["normalize"],
         header["dtype"],
-        features,
-        whitening=whitening,
-        **{name: parameters[name] for name in _PLAIN_FIELDS},
+        steps.features and replace(steps.features, filters=None),
+        whitening=steps.whitening and replace(steps.whitening, matrix=None),
+        **{name: given.pop(name) for name in _PLAIN_FIELDS},
     )
-    steps = Preprocessing(
-        arrays["mean"],
-        arrays["deviation"],
-        whitening and replace(whitening, matrix=arrays["whitening"]),
-        features and replace(features, filters=arrays["filters"]),
-    )
-    images, targets, weights = arrays["images"], arrays["targets"], arrays["weights"]
-    classes = arrays.get("classes")
+    weights, classes = arrays["weights"], arrays.get("classes")
+    shape = tuple(header["fitted"]["image_shape"])
+    common = {name: header["fitted"][name] for name in (*_SCALARS, "peak")}
+    common |= {"method": method, "preprocessing": steps, "image_shape": shape}
+    common |= {"weights": weights, "classes": classes}
+    fitted: Fitted
+    if method.rank is None:
+        images, targets = arrays["images"], arrays["targets"]
+        fitted = ExactFitted(images=images, diagonal=arrays["diagonal"], targets=targets, **common)
+        fits = images.shape == (len(weights), *shape) and targets.shape == weights.shape
+    else:
+        learned = feature_map.decode(header["steps"], arrays)
+        settings = header["symmetry"], method.normalize, method.dtype
+        features = FeatureMap(shape, steps.features, learned, *settings)
+        fitted = LinearFitted(featurizer=Featurizer(steps, features), **common)
+        fits = features.width == len(weights)
     if classes is None and header["estimator"] == "KernelClassifier":
         raise ValueError("it has no classes")
-    outputs = weights.shape[1] if classes is None else len(classes)
-    if images.ndim != 4 or not targets.shape == weights.shape == (len(images), outputs):
+    if not fits or len(shape) != 3 or (classes is not None and len(classes) != weights.shape[1]):
         raise ValueError("its arrays do not fit together")
     if not np.isfinite(weights).all():
         raise ValueError("its weights are not finite")
-    scalars = {name: header["fitted"][name] for name in _SCALARS}
-    fitted = Fitted(
-        method, steps, images, arrays["diagonal"], targets, weights, classes=classes, **scalars
-    )
-    return fitted, {name: parameters[name] for name in _LAYOUT}
+    return fitted, given

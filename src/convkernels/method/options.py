@@ -10,6 +10,7 @@ from .. import presets
 from ..features import ZCA, PatchFeatures
 from ..layers import Exponential, Layer
 from ..network_file import from_json
+from ..symmetry import GROUPS, MIRRORED, group_name
 from .method import Method, network_input
 
 # The protocol goes with the name. A network from a file has the standard one unless it is told.
@@ -39,6 +40,9 @@ class Options:
     zca: bool = False
     kind: str = "nngp"
     flip: bool | None = None
+    symmetry: str | None = None
+    rank: int | tuple[int, ...] | None = None
+    effort: str | None = None
     protocol: str | None = None
     alpha: float | str | None = None
     dtype: str = "float32"
@@ -49,8 +53,18 @@ class Options:
     def bias(self) -> float:
         return self.gamma if self.gamma is not None else _PATCH_GAMMA if self.patches else 0.0
 
+    @property
+    def is_auto(self) -> bool:
+        return self.network == "auto" and not Path("auto").is_file()
+
+    @property
+    def is_lap(self) -> bool:
+        return not self.is_auto and read_network(self.network) is None
+
     def method(self, *pixels: np.ndarray) -> Method:
         """``pixels`` are whole splits, so that no choice among their images changes the scale."""
+        if self.effort is not None:
+            raise ValueError("--effort applies only with --network auto")
         features = PatchFeatures(self.patches, seed=self.seed) if self.patches else None
         if (network := read_network(self.network)) is None:
             depth, radius, step = self.depth or 5, self.radius or 0, self.step or 1
@@ -62,7 +76,12 @@ class Options:
             raise ValueError("--depth, --radius, --step and --gamma do not apply with --network")
         elif not self.protocol and _canonical(self.network) not in NETWORKS:
             warnings.warn("a file has the standard protocol; --protocol chooses", stacklevel=2)
-        method = Method((network,), (self.kind,), (bool(self.flip),), dtype=self.dtype)
+        group = group_name(bool(self.flip), self.symmetry)
+        if self.flip is False and MIRRORED in GROUPS[group]:
+            raise ValueError(f"--no-flip contradicts --symmetry {group}")
+        method = Method(
+            (network,), (self.kind,), (group,), dtype=self.dtype, rank=self.rank, seed=self.seed
+        )
         whitening = ZCA() if self.zca else None
         method = replace(method, size=self.size, features=features, whitening=whitening)
         usual = "poster" if _canonical(self.network) in POSTER_NETWORKS else "standard"
@@ -77,6 +96,8 @@ def read_network(name: str | None) -> Layer | None:
         return None
     if _canonical(name) in NETWORKS:
         return NETWORKS[_canonical(name)]
+    if name == "auto" and not Path(name).is_file():
+        raise ValueError("--network auto is for fit and evaluate")
     if not Path(name).is_file():
         raise ValueError(f"{name} is neither a file nor one of lap, {', '.join(NETWORKS)}")
     try:

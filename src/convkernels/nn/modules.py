@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -23,6 +24,21 @@ class Twin(nn.Module):
                 f"got {tuple(images.shape)}; for (N, H, W, C) pass images.permute(0, 3, 1, 2)"
             )
         return self.layers(images).flatten(1)
+
+
+class MatrixPool(nn.Module):
+    """``rows @ image @ cols.T`` for each channel."""
+
+    rows: Tensor
+    cols: Tensor
+
+    def __init__(self, rows: np.ndarray, cols: np.ndarray) -> None:
+        super().__init__()
+        for name, matrix in (("rows", rows), ("cols", cols)):
+            self.register_buffer(name, torch.tensor(matrix, dtype=torch.get_default_dtype()))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.rows @ images @ self.cols.T
 
 
 class ScaledConv(nn.Module):

@@ -15,8 +15,9 @@ from torch import nn
 
 from .. import layers as L
 from .._checks import MAX_SIDE, whole
+from ..plan.geometry import pool_matrix
 from .blur import BoxBlur
-from .modules import Erf, ScaledConv, Sum, Twin, margins, span
+from .modules import Erf, MatrixPool, ScaledConv, Sum, Twin, margins, span
 
 
 def finite(
@@ -121,6 +122,9 @@ class _Builder:
             case L.AvgPool(size, stride):
                 pooled = _slide(layer, signal.size, size, stride or size)
                 return [nn.AvgPool2d(size, stride)], replace(signal, size=pooled)
+            case L.GaussianPool():
+                rows, cols = (pool_matrix(layer, side) for side in signal.size)
+                return [MatrixPool(rows, cols)], replace(signal, size=(len(rows), len(cols)))
             case L.GlobalAvgPool():
                 return [nn.AdaptiveAvgPool2d(1)], replace(signal, size=(1, 1))
         raise TypeError(f"unknown layer {layer!r}")

@@ -40,6 +40,7 @@ def make_plan(networks: tuple[Layer, ...], image_shape: tuple[int, int, int]) ->
         variances=lay_out(fused, needs_of_variances(fused), []),
         scales=tuple(fused.scales[node] for node in fused.outputs),
         summary_size=fused.summary_size,
-        flip_equivariant=graph.is_flip_equivariant(),
+        flip_equivariant=graph.is_flip_equivariant(axis=1),
+        upside_down_equivariant=graph.is_flip_equivariant(axis=0),
         fits_float32=fused.fits_float32,
     )

@@ -3,11 +3,9 @@
 import numpy as np
 
 from .._checks import MAX_SIDE
-from ..layers import AvgPool, Conv, GlobalAvgPool, LocalAvgPool
+from ..layers import AvgPool, Conv, GaussianPool, GlobalAvgPool, LocalAvgPool, Pooling
 
 PADDING = -1
-
-AnyPool = AvgPool | GlobalAvgPool | LocalAvgPool
 
 
 def conv_taps(layer: Conv, side: int) -> np.ndarray:
@@ -33,11 +31,20 @@ def conv_taps(layer: Conv, side: int) -> np.ndarray:
     return np.where((taps >= 0) & (taps < side), taps, PADDING)
 
 
-def pool_matrix(layer: AnyPool, side: int) -> np.ndarray:
+def pool_matrix(layer: Pooling, side: int) -> np.ndarray:
     """The matrix B, of shape (output side, side), such that the pool is ``B @ pixels``."""
     match layer:
         case GlobalAvgPool():
             return np.full((1, side), 1 / side)
+        case GaussianPool(stride, width):
+            outputs = -(-side // stride)
+            # In half pixels times the outputs, which are whole numbers, so that it is symmetric.
+            gaps = (2 * np.arange(outputs)[:, None] + 1) * side - (
+                2 * np.arange(side) + 1
+            ) * outputs
+            distances = np.abs(gaps) / (2 * side * width)
+            weights = np.where(distances <= 2 + 1e-9, np.exp(-(distances**2)), 0)
+            return weights / weights.sum(axis=1).max()
         case AvgPool(size, stride):
             if size > side:
                 raise ValueError(
@@ -50,6 +57,8 @@ def pool_matrix(layer: AnyPool, side: int) -> np.ndarray:
             taps = np.arange(side)[:, None] + np.arange(-reach, reach + 1, step)
             if padding == "circular":
                 taps %= side
+        case _:
+            raise TypeError(f"{type(layer).__name__} is not one of the library's pools")
     output, tap = np.nonzero((taps >= 0) & (taps < side))
     counts = np.zeros((len(taps), side))
     np.add.at(counts, (output, taps[output, tap]), 1)  # a wide circular blur reads pixels twice

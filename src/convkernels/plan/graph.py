@@ -50,14 +50,14 @@ class Graph:
     nodes: list[Node]  # inputs come before their users
     outputs: list[Node]
 
-    def is_flip_equivariant(self) -> bool:
-        """Whether K(Fx, Fz) = K(x, z) for the horizontal flip F (Li et al., Definition 4.1)."""
+    def is_flip_equivariant(self, axis: int) -> bool:
+        """Whether K(Fx, Fz) = K(x, z) for the flip F along an axis (Li et al., Definition 4.1)."""
         for node in self.nodes:
             if isinstance(node, Convolve):
-                if not taps_are_mirrored(node.taps[1], node.inputs[0].shape[1]):
+                if not taps_are_mirrored(node.taps[axis], node.inputs[0].shape[axis]):
                     return False
             elif isinstance(node, Mix):
-                matrix = node.matrices[1]
+                matrix = node.matrices[axis]
                 if not np.allclose(matrix, matrix[::-1, ::-1], rtol=1e-12, atol=0):
                     return False
         return True
@@ -117,7 +117,7 @@ class _Builder:
                 return self.apply(L.Conv(1, weight_var=weight_var, bias_var=bias_var), node)
             case L.Activation():
                 return self.add(Activate((node,), node.shape, node.level, layer))
-            case L.AvgPool() | L.GlobalAvgPool() | L.LocalAvgPool():
+            case L.Pooling():
                 matrices = pool_matrix(layer, height), pool_matrix(layer, width)
                 if all(map(np.array_equal, matrices, _identity(node.shape))):
                     return node

@@ -232,6 +232,7 @@ class Plan:
     scales: tuple[float, ...]  # each network's kernel is its output times this
     summary_size: int  # the number of summaries of one image
     flip_equivariant: bool
+    upside_down_equivariant: bool
     fits_float32: bool  # whether the values held along the way stay well within its range
 
     @property

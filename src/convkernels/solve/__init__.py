@@ -3,7 +3,7 @@
 from .calibration import expected_calibration_error, fit_temperature, probabilities, reliability
 from .cholesky import flops
 from .matrix import Matrix
-from .posterior import Posterior
+from .posterior import Posterior, Solution
 from .solver import JitterWarning, memory_budget, solve
 from .triangle import disk_needed, memory_needed
 
@@ -11,6 +11,7 @@ __all__ = [
     "JitterWarning",
     "Matrix",
     "Posterior",
+    "Solution",
     "disk_needed",
     "expected_calibration_error",
     "fit_temperature",

@@ -5,6 +5,7 @@ Equation numbers are those of Rasmussen and Williams, Gaussian Processes for Mac
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import scipy.linalg
@@ -15,6 +16,27 @@ from . import _blas
 from .cholesky import backward, factorise, forward, log_determinant
 from .matrix import spans
 from .triangle import Triangle, allocate, memory_needed
+
+
+class Solution(Protocol):
+    """What every form of the solve gives. `Posterior` explains each part."""
+
+    weights: np.ndarray
+    alpha: float
+    jitter: float
+    residual: float
+
+    def log_marginal_likelihood(self) -> float: ...
+
+    def leave_one_out(self, rows: np.ndarray | None = None) -> np.ndarray: ...
+
+    def variance(self, cross: np.ndarray, diagonal: np.ndarray, /) -> np.ndarray: ...
+
+    def covariance(self, cross: np.ndarray, prior: np.ndarray, /) -> np.ndarray: ...
+
+    def influence(self, cross: np.ndarray, /) -> np.ndarray: ...
+
+    def left_out_influence(self, rows: np.ndarray) -> np.ndarray: ...
 
 
 class Posterior:
@@ -41,7 +63,7 @@ class Posterior:
         self._misfit = float(np.sum(self.weights**2))  # yᵀA⁻¹y, summed over outputs
         backward(factor, self.weights)
         self.scale = max(self._misfit / targets.size, float(np.finfo(np.float64).tiny))
-        self._log_determinant = log_determinant(factor)
+        self.log_determinant = log_determinant(factor)
         self._precisions = np.full(factor.n, np.nan)  # the diagonal of A⁻¹, filled on demand
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
@@ -55,7 +77,7 @@ class Posterior:
         if real("scale", scale) <= 0:
             raise ValueError(f"scale must be positive, got {scale:g}")
         n, k = self._targets.shape
-        volume = k * (self._log_determinant + n * math.log(2 * math.pi * scale))
+        volume = k * (self.log_determinant + n * math.log(2 * math.pi * scale))
         return -(self._misfit / scale + volume) / 2
 
     def leave_one_out(self, rows: slice | Sequence[int] | np.ndarray | None = None) -> np.ndarray:
@@ -75,6 +97,26 @@ class Posterior:
                 self._precisions[missing[batch]] = self._inverse_diagonal(missing[batch])
                 advance(costs[batch].sum())
         return self._targets[wanted] - self.weights[wanted] / self._precisions[wanted, None]
+
+    def influence(self, cross: np.ndarray) -> np.ndarray:
+        """For each of m points, the a of shape (n,) with which its mean is a @ targets."""
+        return self.solve(cross.T).T
+
+    def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
+        """The same for the leave-one-out means of some training points."""
+        units = rows[:, None] == np.arange(self._factor.n)
+        inverse = self.solve(units.T).T
+        return np.where(units, 0, -inverse / inverse[units][:, None])
+
+    def quadratic(self, vectors: np.ndarray) -> np.ndarray:
+        """vᵀ A⁻¹ v for each row v of ``vectors``."""
+        batches = spans(len(vectors), self.columns)
+        return np.concatenate([_squared_norms(self._whiten(vectors[each])) for each in batches])
+
+    @property
+    def columns(self) -> int:
+        """How many vectors can be solved for at once, within the memory budget."""
+        return self._factor.columns
 
     def variance(self, cross: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
         """The latent variance at m points, from K(Z, X) of shape (m, n) and K(z, z) (2.26)."""

@@ -11,11 +11,14 @@ GRID = np.logspace(-10, 1, 45)  # in units of the mean diagonal
 SAMPLE = 2048  # points; their eigendecomposition is one call of a few seconds
 
 
-def choose_alpha(matrix: Matrix, targets: np.ndarray, memory: int, block: int) -> float:
+def choose_alpha(
+    matrix: Matrix, targets: np.ndarray, memory: int, block: int, part: bool = False
+) -> float:
     """The ridge on the grid with the least leave-one-out squared error.
 
     A large matrix is represented by a fixed random sample of its points. The ridge is a noise
-    variance, which doesn't depend on how many points there are.
+    variance, which doesn't depend on how many points there are. With ``part``, ``matrix`` is
+    already such a sample.
     """
     n = len(targets)
     size = max(min(n, SAMPLE, math.isqrt(memory // 32)), 1)  # eigh holds three float64 squares
@@ -34,7 +37,7 @@ def choose_alpha(matrix: Matrix, targets: np.ndarray, memory: int, block: int) -
         weights = vectors @ (inverse[:, None] * rotated)
         errors[i] = np.mean((weights / (squares @ inverse)[:, None]) ** 2)  # as in Posterior
 
-    if size == n:  # among ridges that differ only by rounding, stay closest to the data
+    if size == n and not part:  # among ridges that differ by rounding, stay closest to the data
         return float(alphas[errors <= errors.min() * (1 + 1e-9)][0])
     # The whole matrix is worse conditioned than a sample, so take the largest ridge that costs
     # next to nothing.

@@ -71,13 +71,15 @@ def solve(
     # Each attempt may cost a factorisation, so skip jitter that rounding or alpha would swamp.
     unit = mean_diagonal(matrix, factor.block)
     least = max(resolution(matrix), alpha / unit / 10)
+    single = matrix[0:1, 0:1].dtype == np.float32
+    remedy = ", and so may dtype='float64', above all for an NTK" if single else ""
     for power in range(round(math.log10(least)), 1):
         if posterior := _attempt(matrix, targets, alpha, unit * 10.0**power, factor):
             warnings.warn(
                 f"the kernel matrix with alpha={alpha:g} is not positive definite to working "
                 f"precision, so a jitter of {posterior.jitter:.3g} (1e{power} of the mean "
                 "diagonal) was added to alpha. Duplicate inputs and float32 rounding cause this; "
-                "a larger alpha avoids it",
+                "a larger alpha avoids it" + remedy,
                 JitterWarning,
                 stacklevel=2,
             )

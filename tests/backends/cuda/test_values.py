@@ -66,7 +66,7 @@ def test_slabs_with_more_strips_than_a_block_has_threads(gpu):
 
 def test_a_sweep_gives_every_output():
     networks = [ck.presets.lap_net(depth, radius) for depth in (1, 2) for radius in (0, 1, 2)]
-    spec = KernelSpec((*networks, networks[0]), ("nngp", "ntk"), (False, True))
+    spec = KernelSpec((*networks, networks[0]), ("nngp", "ntk"), ("none", "mirror"))
     actual, expected = (
         Gram(spec, draw(2, 11, 12, 1), None, Runtime(backend)).to_array()
         for backend in ("cuda", "reference")

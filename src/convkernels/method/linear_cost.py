@@ -1,0 +1,123 @@
+"""What a job on explicit features takes, and how it divides its memory."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._machine import available_memory, size_text, thread_count
+from ..features import Preprocessing
+from ..maps import FeatureMap, Runner, learning_flops, placeholder, working_bytes
+from ..runtime import Runtime
+from ..solve import disk_needed, flops, memory_budget, memory_needed
+from ..solve.products import cells
+from .cost import Cost, check_disk, check_time, product_rate, rows_to_leave_out, solver_rate, timed
+from .row_store import block_size
+
+_DEPTH = 4096  # rows in a product for the normal equations; adding it in then costs 3% more
+_HELD = 0.8  # of the budget at most, since the solver needs some even if its factor is on disk
+_BEST_RATE = 4e11  # operations a second on one core, which no processor reaches
+
+
+class Budget(NamedTuple):
+    dual: bool
+    depth: int  # rows that wait for the normal equations
+    keeps_sample: bool  # whether the rows to be left out are kept, or made again
+    held: int  # bytes, while solving
+    solver: int
+
+
+class Work(NamedTuple):
+    train: int  # images
+    total: int
+    lacking: int  # those whose features are in no store
+    learning: bool
+
+
+def check_fits(plan: FeatureMap, count: int, runtime: Runtime) -> None:
+    """Refuse a map that cannot be learned and run in this machine's memory."""
+    needed, room = working_bytes(plan, count, thread_count(runtime.n_jobs)), available_memory()
+    if needed > room:
+        raise ValueError(
+            f"these features need {size_text(needed)} of memory, and {size_text(room)} is "
+            f"available; {min(room / needed, 0.9):.2g} times the rank, or the pixels, would fit"
+        )
+
+
+def divide(plan: FeatureMap, count: int, runtime: Runtime) -> Budget:
+    """The cheaper form of the solve that fits in the memory budget."""
+    check_fits(plan, count, runtime)
+    budget, size = memory_budget(runtime.memory), np.dtype(plan.dtype).itemsize
+    row, block = plan.width * size, min(block_size(plan), count)
+    dual = count * row + cells(count) * size
+    depth = min(max(budget // (16 * row), block), max(_DEPTH, block), count)
+    primal = depth * row + cells(plan.width) * size
+    if dual <= _HELD * budget and (count < plan.width or primal > _HELD * budget):
+        return Budget(True, 0, False, dual, budget - dual)
+    if primal > _HELD * budget:
+        values = _HELD * budget / size
+        images = int(math.sqrt(plan.width**2 + 2 * values) - plan.width)
+        raise ValueError(
+            f"solving for {count:,} images of {plan.width:,} features needs "
+            f"{size_text(min(dual, primal) / _HELD)}, and the budget is {size_text(budget)}. About "
+            f"{images:,} images would fit, or any number with {int(math.sqrt(values)):,} features: "
+            "lower the last rank, or pool more"
+        )
+    sample = len(rows_to_leave_out(count)) * row
+    keeps = primal + sample + memory_needed(plan.width) <= budget
+    held = primal + keeps * sample
+    return Budget(False, depth, keeps, held, budget - held)
+
+
+def estimate(
+    plan: FeatureMap,
+    steps: Preprocessing,
+    images: np.ndarray,
+    work: Work,
+    budget: Budget,
+    runtime: Runtime,
+) -> Cost:
+    """From a short run of the map with arbitrary landmarks, and the rates of matrix products."""
+    runner = Runner(placeholder(plan), runtime)
+    sample = images[: runner.batch * runner.threads]
+    runs = [timed(lambda: runner.rows(steps.apply(sample, plan.dtype))) for _ in range(3)]
+    each, rate = min(runs) / len(sample), product_rate(plan.dtype)
+    left_out, side = len(rows_to_leave_out(work.train)), _side(plan, work, budget)
+    again = 0 if budget.dual or budget.keeps_sample else left_out
+    features = (work.lacking + again) * each + work.learning * learning_flops(
+        plan, work.train
+    ) / rate
+    solving = _product_flops(plan, work, budget) / rate
+    solving += (flops(side) + left_out * side**2 / (3 if budget.dual else 1)) / solver_rate()
+    memory = budget.held + min(memory_needed(side), budget.solver)
+    memory = max(memory, working_bytes(plan, work.train, runner.threads))
+    return Cost(
+        work.lacking * plan.width, features, solving, memory, _disk(plan, work, budget, runtime)
+    )
+
+
+def check(plan: FeatureMap, work: Work, budget: Budget, runtime: Runtime) -> float:
+    check_disk(_disk(plan, work, budget, runtime), runtime.store)
+    if runtime.client is not None or runtime.backend == "cuda":
+        return 0.0
+    operations = work.lacking * plan.flops + _product_flops(plan, work, budget)
+    least = operations / (_BEST_RATE * thread_count(runtime.n_jobs))
+    return check_time(least, runtime, "a smaller --rank", work.total * _row_bytes(plan))
+
+
+def _side(plan: FeatureMap, work: Work, budget: Budget) -> int:
+    return work.train if budget.dual else plan.width
+
+
+def _product_flops(plan: FeatureMap, work: Work, budget: Budget) -> float:
+    return work.train * plan.width * _side(plan, work, budget)
+
+
+def _row_bytes(plan: FeatureMap) -> int:
+    return plan.width * np.dtype(plan.dtype).itemsize
+
+
+def _disk(plan: FeatureMap, work: Work, budget: Budget, runtime: Runtime) -> int:
+    side = _side(plan, work, budget)
+    factor = disk_needed(side) if memory_needed(side) > budget.solver else 0
+    return factor + (0 if runtime.store is None else work.total * _row_bytes(plan))

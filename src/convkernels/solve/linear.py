@@ -1,0 +1,159 @@
+"""Ridge regression on explicit features Φ, in its dual and its primal form.
+
+Both are the Gaussian process with K = Φ Φᵀ. They answer as a `Posterior` does, but take the test
+images' features in place of K(Z, X), and their weights multiply those.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._progress import track
+from .matrix import spans
+from .products import Products, cells
+from .ridge import SAMPLE, choose_alpha
+from .solver import solve
+
+_BATCH = 1024  # rows at a time, in float64
+
+
+class Dual:
+    """(Φ Φᵀ + α I) a = y, and then w = Φᵀ a. It holds all of Φ."""
+
+    def __init__(
+        self,
+        rows: Any,
+        targets: np.ndarray,
+        alpha: float | str,
+        memory: int,
+        scratch: Path | None,
+        xp: Any = np,
+    ) -> None:
+        kernel = Products(len(rows), rows.dtype.name, xp)
+        with track("Training kernel", cells(len(rows))) as advance:
+            kernel.add(rows, advance)
+        self._rows = rows if xp is np else rows.get()
+        self._inner = inner = solve(
+            kernel.on_host(), targets, alpha, memory=memory, scratch=scratch
+        )
+        self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
+        self.weights = np.zeros((rows.shape[1], targets.shape[1]))
+        for batch in spans(len(rows), max(2**22 // rows.shape[1], 1)):
+            self.weights += self._rows[batch].T @ inner.weights[batch]
+
+    def log_marginal_likelihood(self) -> float:
+        return self._inner.log_marginal_likelihood()
+
+    def leave_one_out(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return self._inner.leave_one_out(rows)
+
+    def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
+        return self._inner.left_out_influence(rows)
+
+    def variance(self, rows: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+        return self._inner.variance(rows @ self._rows.T, diagonal)
+
+    def covariance(self, rows: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        return self._inner.covariance(rows @ self._rows.T, prior)
+
+    def influence(self, rows: np.ndarray) -> np.ndarray:
+        return self._inner.influence(rows @ self._rows.T)
+
+
+class NormalEquations:
+    """Φᵀ Φ and Φᵀ y, which are sums over the images."""
+
+    def __init__(self, width: int, outputs: int, dtype: str, xp: Any = np) -> None:
+        self.matrix, self.moments = Products(width, dtype, xp), np.zeros((width, outputs))
+        self._xp = xp
+
+    def add(self, rows: Any, targets: np.ndarray) -> None:
+        self.matrix.add(rows.T)
+        for batch in spans(len(rows), max(2**22 // rows.shape[1], 1)):
+            moments = rows[batch].T @ self._xp.asarray(targets[batch])
+            self.moments += moments if self._xp is np else moments.get()
+
+    def merge(self, other: "NormalEquations") -> None:
+        self.matrix.merge(other.matrix)
+        self.moments += other.moments
+
+    def on_host(self) -> "NormalEquations":
+        """Ready to be solved, merged or sent. Nothing more can be added."""
+        self.matrix.on_host()
+        self._xp = None
+        return self
+
+
+class Primal:
+    """(Φᵀ Φ + α I) w = Φᵀ y. Its memory doesn't grow with the number of images.
+
+    ``rows_of`` gives the features of some training images, for leaving them out. ``sample`` names
+    those that it gives at once; they alone are credited with an `influence`.
+    """
+
+    def __init__(
+        self,
+        equations: NormalEquations,
+        rows_of: Callable[[np.ndarray], np.ndarray],
+        sample: np.ndarray,
+        targets: np.ndarray,
+        alpha: float | str,
+        memory: int,
+        scratch: Path | None,
+    ) -> None:
+        self._rows_of, self._sample, self._targets = rows_of, sample, targets
+        if alpha == "auto":  # as for an exact kernel: on a sample, since a noise is a noise
+            chosen = sample[:: math.ceil(len(sample) / SAMPLE)]
+            rows = rows_of(chosen)
+            alpha = choose_alpha(rows @ rows.T, targets[chosen], memory, SAMPLE, part=True)
+        inner = solve(equations.matrix, equations.moments, alpha, memory=memory, scratch=scratch)
+        self._inner, self.weights = inner, inner.weights
+        self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
+        # A ridge of 0 is the limit, in which the variances below don't depend on it.
+        self._ridge = max(self.alpha + self.jitter, 1e-150)
+        unexplained = float(np.sum(targets**2) - np.sum(equations.moments * self.weights))
+        self._misfit = max(unexplained, 1e-150) / self._ridge  # yᵀ(K + α I)⁻¹y, by Woodbury
+        self._noise = self._misfit / targets.size * self._ridge
+        self._left_out = np.full(targets.shape, np.nan)
+
+    def log_marginal_likelihood(self) -> float:
+        (n, k), width = self._targets.shape, len(self.weights)
+        log_determinant = self._inner.log_determinant + (n - width) * math.log(self._ridge)
+        return -(self._misfit + k * (log_determinant + n * math.log(2 * math.pi))) / 2
+
+    def leave_one_out(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """y − (y − ŷ) / (1 − h), with the leverage h = φᵀ(Φᵀ Φ + α I)⁻¹φ."""
+        wanted = np.arange(len(self._targets)) if rows is None else rows
+        missing = wanted[np.isnan(self._left_out[wanted, 0])]
+        with track("Leaving one out", len(missing)) as advance:
+            for batch in self._batches(missing):
+                features, y = self._rows_of(batch), self._targets[batch]
+                rest = np.maximum(1 - self._inner.quadratic(features), 1e-12)
+                self._left_out[batch] = y - (y - features @ self.weights) / rest[:, None]
+                advance(len(batch))
+        return self._left_out[wanted]
+
+    def variance(self, rows: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+        return self._noise * self._inner.quadratic(rows)
+
+    def covariance(self, rows: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        covariance = rows @ self._inner.solve(rows.T)
+        return self._noise * (covariance + covariance.T) / 2
+
+    def influence(self, rows: np.ndarray) -> np.ndarray:
+        result, solved = np.zeros((len(rows), len(self._targets))), self._inner.solve(rows.T)
+        for batch in self._batches(self._sample):
+            result[:, batch] = (self._rows_of(batch) @ solved).T
+        return result
+
+    def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
+        features = self._rows_of(rows)
+        result = self.influence(features)
+        result[np.arange(len(rows)), rows] = 0
+        return result / np.maximum(1 - self._inner.quadratic(features), 1e-12)[:, None]
+
+    def _batches(self, rows: np.ndarray) -> Iterable[np.ndarray]:
+        return (rows[batch] for batch in spans(len(rows), min(_BATCH, self._inner.columns)))
