@@ -84,7 +84,8 @@ def plan_map(
         for each in _each("components", components, count)
     ]
     height, width, channels = spec.features.output_shape(shape[1:]) if spec.features else shape[1:]
-    steps = lower(network, (height, width, channels), shape[0] * len(GROUPS[symmetry]), ranks, kept)
+    views = shape[0] * len(GROUPS[symmetry])
+    steps = lower(network, (height, width, channels), views, ranks, kept, spec.dtype == "float32")
     return FeatureMap(shape[1:], spec.features, steps, symmetry, spec.normalize, spec.dtype)
 
 

@@ -7,22 +7,21 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
 
 from .._machine import thread_count
 from .._progress import Advance, track
 from ..backends import arrays
 from ..runtime import Runtime
 from ..symmetry import GROUPS, view
+from .directions import ROUNDS, k_means, principal, unit
 from .feature_map import FeatureMap
-from .operations import operation
+from .operations import Way, operation
 from .running import batch_size, first_features, in_batches, out_of_range, through
 from .steps import Embed, Join, Mix, Step, leaves
 
 _LEAST_IMAGES = 500
 _SAMPLE_BYTES = 1e9  # for the sample, at its widest
 _PATCHES_PER_LANDMARK, _LEAST_PATCHES = 12, 20_000
-_ROUNDS = 6  # of k-means
 _PIXELS_PER_CHANNEL, _LEAST_PIXELS = 4, 20_000  # for principal components
 _RIDGE = 1e-4  # on the landmarks' kernel, relative to its diagonal
 _VARIANCE_RANGE = {"float32": 1e24, "float64": 1e140}
@@ -68,7 +67,7 @@ def learning_flops(plan: FeatureMap, count: int) -> float:
         if isinstance(step, Embed):
             rank, length = step.shape[2], step.subspace or step.inputs[2]
             patches = min(_patches_wanted(rank), images * step.inputs[0] * step.inputs[1])
-            total += 2 * _ROUNDS * patches * rank * (length + 50) + 3 * rank**3
+            total += 2 * ROUNDS * patches * rank * (length + 50) + 3 * rank**3
             if isinstance(following, Mix) and not following.is_square:
                 total += 25 * rank**3 + 3 * _LEAST_PIXELS * rank**2 + images * step.flops
     return total
@@ -138,7 +137,7 @@ class _Learner:
                     step = self._embed(step, sample)
                 elif isinstance(step, Mix):
                     pixels = self._some(sample, _pixels_wanted(step.channels))
-                    step = replace(step, matrix=_principal(pixels, step.shape[2]))
+                    step = replace(step, matrix=principal(pixels, step.shape[2]))
                 else:
                     body, shortcut = (self.steps(b, sample) for b in (step.body, step.shortcut))
                     step = replace(step, body=body, shortcut=shortcut)
@@ -150,7 +149,8 @@ class _Learner:
         """The steps' output, or with ``each``, only so many random pixels of each image's."""
         if not steps:
             return sample
-        operations, last = [operation(s, np, self.dtype, True) for s in steps], steps[-1]
+        way = Way(np, self.dtype, fused=True)  # without rounding, so that every machine agrees
+        operations, last = [operation(step, way) for step in steps], steps[-1]
         if 0 < each < last.pixels:
             order = self.rng.permuted(np.tile(np.arange(last.pixels), (len(sample), 1)), axis=1)
             out = np.empty((len(sample), each, 1, last.shape[2]), self.dtype)
@@ -185,10 +185,18 @@ class _Learner:
         )
         patches = self._some(gathered, wanted)
         if homogeneous:  # only a landmark's direction matters, and a blank patch has none
-            patches = _unit(patches[np.argsort(~patches.any(axis=1), kind="stable")])
-        basis = _principal(patches, step.subspace) if step.subspace else None
-        patches = patches if basis is None else patches @ basis
-        return replace(step, basis=basis, landmarks=_k_means(patches, rank, homogeneous))
+            patches = unit(patches[np.argsort(~patches.any(axis=1), kind="stable")])
+        basis = None
+        if step.subspace:  # turned at random, since 8 bits serve best when no coordinate stands out
+            turn = np.linalg.qr(np.random.default_rng(0).normal(size=(step.subspace,) * 2))[0]
+            basis = principal(patches, step.subspace) @ turn.astype(self.dtype)
+            patches = patches @ basis
+        landmarks = k_means(patches, rank, homogeneous)
+        if step.rounded:
+            from ..backends.cpu.eight_bit import snapped
+
+            landmarks = snapped(landmarks)
+        return replace(step, basis=basis, landmarks=landmarks)
 
     def _unmix(self, step: Mix, embed: Embed, sample: np.ndarray) -> Mix:
         """With L Lᵀ the landmarks' kernel, κ(x, Z) L⁻ᵀ is x's projection on their span."""
@@ -210,40 +218,9 @@ class _Learner:
             # Neighbouring pixels are alike, so only one in four of an image's is taken.
             images = sample[: math.ceil(wanted / max(embed.pixels // 4, 1))]
             pixels = self._some(self._run(whole, images, -(-wanted // len(images))), wanted)
-            matrix = matrix @ _principal(pixels, step.shape[2])
+            matrix = matrix @ principal(pixels, step.shape[2])
         return replace(step, matrix=matrix)
 
 
 def _pixels_wanted(channels: int) -> int:
     return max(_LEAST_PIXELS, _PIXELS_PER_CHANNEL * channels)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.where(norms > 0, norms, 1)
-
-
-def _principal(vectors: np.ndarray, count: int) -> np.ndarray:
-    """The ``count`` orthonormal directions that keep the most of the vectors' products."""
-    if count >= len(vectors):
-        padded = np.pad(vectors, ((0, count - len(vectors)), (0, 0)))
-        return np.linalg.qr(padded.T)[0]
-    moments = vectors.T @ vectors
-    directions = scipy.linalg.eigh(moments, overwrite_a=True, check_finite=False, driver="evd")[1]
-    return np.ascontiguousarray(directions[:, ::-1][:, :count])
-
-
-def _k_means(vectors: np.ndarray, count: int, spherical: bool) -> np.ndarray:
-    """Lloyd's rounds, from the first ``count`` vectors. Spherical centres have unit norm."""
-    centres, ones = vectors[:count], np.ones(len(vectors), vectors.dtype)
-    for _ in range(_ROUNDS if len(vectors) > count else 0):
-        centres = _unit(centres) if spherical else centres
-        offsets = np.einsum("ij,ij->i", centres, centres) / 2
-        blocks = np.array_split(vectors, math.ceil(len(vectors) * count / 2**21))
-        nearest = np.concatenate([(block @ centres.T - offsets).argmax(axis=1) for block in blocks])
-        members = scipy.sparse.csr_array(
-            (ones, (nearest, np.arange(len(vectors)))), (count, len(vectors))
-        )
-        sizes = members.sum(axis=1)[:, None]
-        centres = np.where(sizes > 0, members @ vectors / np.maximum(sizes, 1), centres)
-    return _unit(centres) if spherical else centres.copy()

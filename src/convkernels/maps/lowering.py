@@ -14,6 +14,7 @@ from .steps import Embed, Flatten, Join, Mix, Patches, Pool, Scale, Shape, Step
 # A quarter of the rank costs a quarter as much in the next layer, and loses under a point.
 _KEPT, _LEAST_KEPT = 1 / 4, 32
 _SUBSPACE = 256
+_LEAST_ROUNDED = 512  # landmarks; with fewer, their product is too small a part of the time
 _POOL_TOLERANCE = 1e-3  # of the trace of BᵀB, along each axis
 
 
@@ -31,10 +32,11 @@ def lower(
     count: int,
     ranks: Sequence[int],
     components: Sequence[int | None],
+    may_round: bool,
 ) -> tuple[Step, ...]:
     """``count`` images will be learned from. The sequences have an entry for each activation."""
     steps: list[Step] = [Scale(shape, shape[2] ** -0.5)]
-    _Lowering(count, ranks, components).add(network, steps)
+    _Lowering(count, ranks, components, may_round).add(network, steps)
     height, width, _ = steps[-1].shape
     if (height, width) != (1, 1):
         raise ValueError(
@@ -49,6 +51,7 @@ class _Lowering:
     count: int
     ranks: Sequence[int]
     components: Sequence[int | None]
+    may_round: bool
     done: int = 0  # activations
 
     def add(self, layer: L.Layer, steps: list[Step]) -> None:
@@ -123,9 +126,10 @@ class _Lowering:
         if isinstance(steps[-1], Patches):
             embed = replace(embed, patches=steps[-1])
             steps.pop()
-        narrower = replace(embed, subspace=_SUBSPACE)
-        if narrower.flops < 0.7 * embed.flops and not self._has_every_patch(embed):
-            embed = narrower
+        if not self._has_every_patch(embed):
+            narrower = replace(embed, subspace=_SUBSPACE)
+            embed = narrower if narrower.flops < 0.7 * embed.flops else embed
+            embed = replace(embed, rounded=self.may_round and rank >= _LEAST_ROUNDED)
         steps += [embed, Mix((height, width, kept), rank)]
         self.done += 1
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends import arrays
 from ..plan.geometry import PADDING
+from ..solve.matrix import spans
 from .steps import Embed, Flatten, Join, Mix, Patches, Pool, Scale, Step
 
 Operation = Callable[[Any], Any]
@@ -18,8 +19,17 @@ _POSITIONS, _LANDMARKS = 2048, 512
 _TRIANGLE_BLOCK = 512
 
 
-def operation(step: Step, xp: Any, dtype: str, fused: bool) -> Operation:
-    """With ``fused``, an `Embed` runs in the CPU's compiled loop."""
+class Way(NamedTuple):
+    """How steps are run."""
+
+    xp: Any
+    dtype: str
+    fused: bool = False  # an `Embed` runs in the CPU's compiled loop
+    rounding: bool = False  # and its products in 8 bits, if it allows and the processor can
+
+
+def operation(step: Step, way: Way) -> Operation:
+    xp, dtype = way.xp, way.dtype
 
     def placed(array: np.ndarray | None) -> Any:
         return xp.asarray(array, dtype)
@@ -37,9 +47,9 @@ def operation(step: Step, xp: Any, dtype: str, fused: bool) -> Operation:
         case Mix():
             return _mix(step, xp, placed(step.matrix))
         case Embed():
-            return _FusedEmbed(step, dtype) if fused else _ArrayEmbed(step, xp, dtype)
+            return _FusedEmbed(step, way) if way.fused else _ArrayEmbed(step, way)
         case Join():
-            both = [[operation(s, xp, dtype, fused) for s in b] for b in (step.body, step.shortcut)]
+            both = [[operation(s, way) for s in b] for b in (step.body, step.shortcut)]
             return lambda x: xp.concatenate([reduce(lambda v, f: f(v), b, x) for b in both], -1)
     raise TypeError(f"unknown step {step!r}")
 
@@ -81,20 +91,24 @@ def _mix(step: Mix, xp: Any, matrix: Any) -> Operation:
 
 
 class _ArrayEmbed:
-    def __init__(self, step: Embed, xp: Any, dtype: str) -> None:
+    def __init__(self, step: Embed, way: Way) -> None:
+        xp, dtype = way.xp, way.dtype
         self.step, self.xp = step, xp
         self.recipe = arrays.alone(step.formula, step.parameter)
         self.patches = _patches(step.patches, xp) if step.patches else lambda x: x
         self.basis = None if step.basis is None else xp.asarray(step.basis, dtype)
         self.landmarks = xp.asarray(step.landmarks, dtype)
         self.z = arrays.summaries(xp, self.recipe, self.landmarks)
-        self.pool = operation(step.pool, xp, dtype, False) if step.pool else lambda x: x
+        self.pool = operation(step.pool, way) if step.pool else lambda x: x
 
     def vectors(self, x: Any) -> tuple[Any, Any]:
         """Each position's vector in the landmarks' space, and the summaries of it whole."""
         whole = self.patches(x).reshape(-1, self.step.inputs[2])
         summaries = arrays.summaries(self.xp, self.recipe, whole)
-        return whole if self.basis is None else whole @ self.basis, summaries
+        return whole if self.basis is None else self.project(whole), summaries
+
+    def project(self, whole: Any) -> Any:
+        return whole @ self.basis
 
     def __call__(self, x: Any) -> Any:
         height, width, _ = self.step.inputs
@@ -108,10 +122,10 @@ class _ArrayEmbed:
 
 
 class _FusedEmbed(_ArrayEmbed):
-    def __init__(self, step: Embed, dtype: str) -> None:
-        from ..backends.cpu import embedding
+    def __init__(self, step: Embed, way: Way) -> None:
+        from ..backends.cpu import eight_bit, embedding
 
-        super().__init__(step, np, dtype)
+        super().__init__(step, way)
         self.finish, unit = embedding.activate_and_pool, embedding.LANDMARKS_AT_ONCE
         self.rank, pixels = len(self.landmarks), step.inputs[0] * step.inputs[1]
         self.landmarks = np.pad(self.landmarks, ((0, -self.rank % unit), (0, 0)))
@@ -120,21 +134,34 @@ class _FusedEmbed(_ArrayEmbed):
         self.chunk = max(_LANDMARKS * _POSITIONS // max(pixels, _POSITIONS) // unit, 1) * unit
         self.pools = None
         if pool := step.pool:
-            rows, cols = (embedding.SparsePool(m.astype(dtype)) for m in (pool.rows, pool.cols))
+            rows, cols = (embedding.SparsePool(m.astype(way.dtype)) for m in (pool.rows, pool.cols))
             self.pools = rows, cols
 
+        self.left: Callable[[np.ndarray], Any] = np.asarray
+        self.multiply: Callable[..., np.ndarray] = np.matmul
+        right: Callable[[np.ndarray], Any] = np.transpose
+        if step.rounded and way.rounding and eight_bit.can_multiply(step.inputs[2]):
+            self.left, right, self.multiply = eight_bit.Left, eight_bit.Right, eight_bit.multiply
+        self.parts = spans(len(self.landmarks), self.chunk)
+        self.factors = [right(self.landmarks[part]) for part in self.parts]
+        self.basis = None if self.basis is None else right(self.basis.T)
+
+    def project(self, whole: np.ndarray) -> np.ndarray:
+        out = np.empty((len(whole), self.step.subspace), whole.dtype)
+        return self.multiply(self.left(whole), self.basis, out)
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        (height, width, _), padded = self.step.inputs, len(self.landmarks)
-        out = np.empty((len(x), *self.step.shape[:2], padded), x.dtype)
+        height, width, _ = self.step.inputs
+        out = np.empty((len(x), *self.step.shape[:2], len(self.landmarks)), x.dtype)
         room = np.empty(min(self.images, len(x)) * height * width * self.chunk, x.dtype)
-        for first in range(0, len(x), self.images):
-            images = slice(first, first + self.images)
+        for images in spans(len(x), self.images):
             vectors, summaries = self.vectors(x[images])
-            for start in range(0, padded, self.chunk):
-                part = slice(start, start + self.chunk)
-                landmarks = self.landmarks[part]
-                products = room[: len(vectors) * len(landmarks)].reshape(len(vectors), -1)
-                np.matmul(vectors, landmarks.T, out=products)
-                block, z = products.reshape(-1, height, width, len(landmarks)), self.z[:, part]
+            left = self.left(vectors)
+            for part, factor in zip(self.parts, self.factors, strict=True):
+                rank = part.stop - part.start
+                products = self.multiply(
+                    left, factor, room[: len(vectors) * rank].reshape(-1, rank)
+                )
+                block, z = products.reshape(-1, height, width, rank), self.z[:, part]
                 self.finish(self.recipe, block, summaries, z, self.pools, out[images, ..., part])
         return out[..., : self.rank]

@@ -18,7 +18,7 @@ from ..gram.evaluator import OutOfRange
 from ..runtime import Runtime
 from ..symmetry import GROUPS, view
 from .feature_map import FeatureMap
-from .operations import Operation, operation
+from .operations import Operation, Way, operation
 from .steps import Step, widest
 
 # A batch is large enough for the last mix to run at BLAS's speed, and stays in the last cache.
@@ -35,7 +35,8 @@ class Runner:
 
     def _use(self, xp: Any, fused: bool) -> None:
         self.xp, on_cpu = xp, xp is np
-        steps = [operation(step, xp, self.map.dtype, fused and on_cpu) for step in self.map.steps]
+        way = Way(xp, self.map.dtype, fused and on_cpu, rounding=True)
+        steps = [operation(step, way) for step in self.map.steps]
         self._each, self._once = steps[: self.map.linear_from], steps[self.map.linear_from :]
         self.batch = batch_size(self.map.steps, self.map.dtype) * (1 if on_cpu else _GPU_FACTOR)
         self.threads = self.threads if on_cpu else 1
@@ -130,7 +131,7 @@ def _array_module(feature_map: FeatureMap, runtime: Runtime) -> Any:
     if runtime.backend == "cuda":
         return cupy
     images = np.random.default_rng(0).normal(size=(2, *feature_map.image_shape))
-    expected = Runner(feature_map, Runtime("cpu")).rows(images)
+    expected = Runner(feature_map, Runtime("reference")).rows(images)
     with suppress(Exception):  # from the driver, the compiler or cuBLAS
         actual = arrays.to_host(Runner(feature_map, Runtime("cuda")).rows(images))
         if np.linalg.norm(actual - expected) <= 1e-2 * np.linalg.norm(expected):

@@ -1,0 +1,47 @@
+"""Summing up a cloud of vectors by a few: principal directions, and k-means."""
+
+import math
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+ROUNDS = 6  # of k-means
+_LARGEST_DECOMPOSED = 2048
+_POWERS = 3
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(norms > 0, norms, 1)
+
+
+def principal(vectors: np.ndarray, count: int) -> np.ndarray:
+    """The ``count`` orthonormal directions that keep the most of the vectors' products."""
+    if count >= len(vectors):
+        padded = np.pad(vectors, ((0, count - len(vectors)), (0, 0)))
+        return np.linalg.qr(padded.T)[0]
+    moments = vectors.T @ vectors
+    if len(moments) > _LARGEST_DECOMPOSED:  # only the span matters, and iterating finds it sooner
+        span = np.random.default_rng(0).standard_normal((len(moments), count), moments.dtype)
+        for _ in range(_POWERS):
+            span = scipy.linalg.qr(moments @ span, mode="economic", check_finite=False)[0]
+        return np.ascontiguousarray(span)
+    directions = scipy.linalg.eigh(moments, overwrite_a=True, check_finite=False, driver="evd")[1]
+    return np.ascontiguousarray(directions[:, ::-1][:, :count])
+
+
+def k_means(vectors: np.ndarray, count: int, spherical: bool) -> np.ndarray:
+    """Lloyd's rounds, from the first ``count`` vectors. Spherical centres have unit norm."""
+    centres, ones = vectors[:count], np.ones(len(vectors), vectors.dtype)
+    for _ in range(ROUNDS if len(vectors) > count else 0):
+        centres = unit(centres) if spherical else centres
+        offsets = np.einsum("ij,ij->i", centres, centres) / 2
+        blocks = np.array_split(vectors, math.ceil(len(vectors) * count / 2**21))
+        nearest = np.concatenate([(block @ centres.T - offsets).argmax(axis=1) for block in blocks])
+        members = scipy.sparse.csr_array(
+            (ones, (nearest, np.arange(len(vectors)))), (count, len(vectors))
+        )
+        sizes = members.sum(axis=1)[:, None]
+        centres = np.where(sizes > 0, members @ vectors / np.maximum(sizes, 1), centres)
+    return unit(centres) if spherical else centres.copy()
