@@ -102,3 +102,9 @@ def test_importing_and_help_load_nothing_heavy():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", ["Rectifier", "ReLU"])
+def test_a_subclass_of_a_layer_is_not_written_as_what_it_is_not(name):
+    with pytest.raises(ValueError, match=f"{name} is a subclass"):
+        ck.to_json(ck.Sequential(ck.Conv(3), type(name, (ck.ReLU,), {})()))

@@ -1,8 +1,12 @@
 """The cores and memory that this process may use."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 from ._checks import whole
+
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -18,17 +22,41 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 
 def available_memory() -> int:
-    """The bytes that could be allocated now without swapping or passing a container's limit."""
+    """The bytes that could be allocated now without swapping or passing a cgroup's limit."""
     import psutil
 
     available = int(psutil.virtual_memory().available)
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # cgroups 2 and 1
-        try:
-            limit = int(Path("/sys/fs/cgroup", name).read_text())
-        except (OSError, ValueError):
-            continue
-        available = min(available, limit - psutil.Process().memory_info().rss)
+    for group in _memory_cgroups():
+        # Past memory.high a process is not killed, but is slowed to a crawl.
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            if (limit := _text(group / name).strip()).isdecimal():
+                used = max(_held(group), psutil.Process().memory_info().rss)
+                available = min(available, int(limit) - used)
     return max(available, 0)
+
+
+def _memory_cgroups() -> Iterator[Path]:
+    """This process's cgroups, of version 2 and 1, and all above them: any may set the limit."""
+    own = {"": "/", "memory": "/"}  # by controller. A container sees its own cgroup as the root.
+    for line in _text(_OWN_CGROUPS).splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        own |= {name: path for name in controllers.split(",") if name in own}
+    for controller, path in own.items():
+        group = PurePosixPath(path.lstrip("/"))
+        yield from (_CGROUPS / controller / each for each in (group, *group.parents))
+
+
+def _held(group: Path) -> int:
+    """The bytes of all of a cgroup's processes, less cached files, which give way."""
+    counts = dict(line.partition(" ")[::2] for line in _text(group / "memory.stat").splitlines())
+    return int(counts.get("anon", counts.get("total_rss", 0)))
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""
 
 
 def size_text(size: float) -> str:

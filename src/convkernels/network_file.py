@@ -52,6 +52,11 @@ def from_json(text: str | bytes) -> Layer:
 
 def encode(layer: Layer) -> list[Any]:
     """One layer as ``[name, arguments]``, with every argument spelled out."""
+    if _LAYERS.get(type(layer).__name__) is not type(layer):
+        raise ValueError(
+            f"{type(layer).__name__} is a subclass of a layer, and a file can hold only the "
+            f"package's own: {', '.join(_LAYERS)}; use one of those, or pickle the model"
+        )
     arguments = {field.name: getattr(layer, field.name) for field in fields(layer)}
     for name, value in arguments.items():
         if isinstance(value, Sequential | tuple):

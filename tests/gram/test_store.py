@@ -5,6 +5,7 @@ import signal
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -286,6 +287,40 @@ def test_damaged_metadata_is_named(file, full):
     (full / file).write_text("{")
     with pytest.raises(ValueError, match=f"kernel.zarr/{file} is damaged"):
         store.fill(full, CountingGram())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data_type": "int32", "fill_value": 0},
+        {"data_type": "float16"},
+        {"shape": [2, 19, 18]},
+        {"shape": [1, 19, 19]},
+        {"node_type": "group"},
+        {"codecs": [{"name": "bytes", "configuration": {"endian": "little"}}]},
+        {"chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}}},
+        {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1, 0, 0]}}},
+        *({"side": side} for side in (0, -4, 5, 4.0, "4", None, True)),
+    ],
+    ids=str,
+)
+def test_metadata_that_is_wrong_is_called_damaged(change, full):
+    metadata = json.loads((full / "train/zarr.json").read_text())
+    (metadata["attributes"] if "side" in change else metadata).update(change)
+    (full / "train/zarr.json").write_text(json.dumps(metadata))
+    before = files(full)
+    with pytest.raises(ValueError, match=r"train/zarr\.json is damaged"):
+        store.fill(full, CountingGram())
+    assert files(full) == before
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOLCK, ""), OSError(errno.EOPNOTSUPP, ""), NotImplementedError()]
+)
+def test_a_file_system_without_locks_gets_a_warning(error, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr("filelock.FileLock.acquire", mock.Mock(side_effect=error))
+    with pytest.warns(UserWarning, match="without locks"):
+        assert_identical(store.fill(tmp_path, CountingGram()), expected)
 
 
 def test_a_store_of_version_1_resumes(tmp_path, expected):

@@ -3,8 +3,9 @@
 import copy
 import errno
 import json
+import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ VERSION = 1
 _METADATA = "zarr.json"
 _LOCK = ".lock"
 _UNFINISHED = ".*.partial.json"  # metadata, of a writer that was killed
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
 
 
 def fill(
@@ -85,32 +88,24 @@ class _Store:
             # Without the option, Zarr would compare each tile with the fill value before writing.
             with zarr.config.set({"array.write_empty_chunks": True}):
                 array = TileArray(folder, zarr.open_array(folder, mode="r+"), kernel)
-        except (ValueError, KeyError, TypeError) as error:
+            expected = zarr.create_array({}, zarr_format=3, **self._layout(array.side))
+        except _MALFORMED as error:
             raise _damaged(folder) from error
+        # Zarr would convert the tiles to whatever the metadata says, and they would be sealed so.
+        if _structure(array.array) != _structure(expected):
+            raise _damaged(folder)
         self.gram.side = array.side
         return array
 
     def create(self) -> TileArray:
         import zarr
-        from zarr.codecs import Crc32cCodec
 
         if not (self.path / _METADATA).exists():
             for leftover in self.path.glob(_UNFINISHED):
                 leftover.unlink()
             attributes = {"format": FORMAT, "version": VERSION, "kernel": self.kernel}
             _create_node(self.path, zarr.create_group, attributes=attributes)
-        gram = self.gram
-        _create_node(
-            self._folder(),
-            zarr.create_array,
-            shape=gram.shape,
-            chunks=(1, *(min(gram.side, count) for count in gram.shape[1:])),
-            dtype=gram.spec.dtype,
-            fill_value=float("nan"),
-            compressors=Crc32cCodec(),
-            chunk_key_encoding={"name": "default", "separator": "/"},
-            attributes={**self.about, "side": gram.side},
-        )
+        _create_node(self._folder(), zarr.create_array, **self._layout(self.gram.side))
         array = self.find()
         assert array is not None
         return array
@@ -122,7 +117,17 @@ class _Store:
 
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path / _LOCK, timeout=0):
+            with ExitStack() as stack:
+                try:
+                    stack.enter_context(FileLock(self.path / _LOCK, timeout=0))
+                except (OSError, NotImplementedError) as error:
+                    if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                        raise
+                    warnings.warn(
+                        f"the store {self.path} is on a file system without locks; see to it "
+                        "that only one job at a time writes to it",
+                        stacklevel=1,
+                    )
                 yield
         except Timeout:
             raise BlockingIOError(
@@ -137,6 +142,20 @@ class _Store:
                 f"no room left for the store {self.path} ({error.strerror}). The finished tiles "
                 "are safe: free some space or move the store, and run again to resume",
             ) from None
+
+    def _layout(self, side: int) -> dict[str, Any]:
+        """The arguments that make the Gram's array, with tiles of this side."""
+        from zarr.codecs import Crc32cCodec
+
+        return {
+            "shape": self.gram.shape,
+            "chunks": (1, *(min(side, count) for count in self.gram.shape[1:])),
+            "dtype": self.gram.spec.dtype,
+            "fill_value": float("nan"),
+            "compressors": Crc32cCodec(),
+            "chunk_key_encoding": {"name": "default", "separator": "/"},
+            "attributes": {**self.about, "side": side},
+        }
 
     def _stored_kernel(self) -> fingerprint.Record | None:
         """The store's record of this kernel, or None if there is no store. Others are refused."""
@@ -153,14 +172,16 @@ class _Store:
             return None
         if attributes.get("format") != FORMAT:
             raise foreign
-        if attributes.get("version") != VERSION:
+        if type(attributes.get("version")) is not int or attributes["version"] < 1:
+            raise _damaged(self.path)
+        if attributes["version"] != VERSION:
             raise ValueError(
                 f"the store {self.path} has format version {attributes.get('version')!r}, and "
                 f"this release reads version {VERSION}; upgrade convkernels"
             )
         try:
             differences = list(fingerprint.differences(attributes["kernel"], self.kernel))
-        except (ValueError, KeyError, TypeError) as error:
+        except _MALFORMED as error:
             raise _damaged(self.path) from error
         if differences:
             raise ValueError(
@@ -187,8 +208,14 @@ def _attributes(folder: Path) -> dict[str, Any] | None:
         return dict(json.loads((folder / _METADATA).read_bytes()).get("attributes", {}))
     except FileNotFoundError:
         return None
-    except (ValueError, TypeError, AttributeError) as error:
+    except _MALFORMED as error:
         raise _damaged(folder) from error
+
+
+def _structure(array: Any) -> str:
+    """What decides how an array's chunks are read, as text, in which NaN equals NaN."""
+    parts = array.shape, array.chunks, array.dtype, array.fill_value, array.metadata.codecs
+    return repr((*parts, array.metadata.chunk_key_encoding))
 
 
 def _damaged(folder: Path) -> ValueError:

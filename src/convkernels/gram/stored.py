@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._checks import whole
 from .._files import StrPath, replacing
 from .._progress import track
 from .fingerprint import Record
@@ -32,7 +33,7 @@ class TileArray:
     def __init__(self, folder: Path, array: "zarr.Array[Any]", kernel: Record) -> None:
         self.folder, self.array = folder, array
         about: Record = {key: array.attrs[key] for key in ("symmetric", "rows", "side")}
-        self.side: int = about["side"]
+        self.side = whole("side", about["side"], 1, 2**31)
         self.symmetric: bool = about["symmetric"]
         self._identity = hashlib.sha256(json.dumps([kernel, about], sort_keys=True).encode())
         self._seals = folder / "seals"
@@ -98,8 +99,8 @@ class TileArray:
                 seal = file.read(_SEAL_BYTES)
         except FileNotFoundError:
             return None
-        whole = size == np.prod(self.array.chunks) * self.array.dtype.itemsize + _CRC_BYTES
-        return seal if whole and any(seal) else None
+        is_whole = size == np.prod(self.array.chunks) * self.array.dtype.itemsize + _CRC_BYTES
+        return seal if is_whole and any(seal) else None
 
 
 class StoredMatrix:

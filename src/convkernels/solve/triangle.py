@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import shutil
 import tempfile
 import threading
@@ -53,7 +54,7 @@ class DiskTriangle(Triangle):
     def __init__(self, n: int, block: int, columns: int, scratch: Path | None) -> None:
         super().__init__(n, block, columns)
         self._folder = Path(scratch or tempfile.gettempdir())
-        self._lock = threading.Lock()  # threads that predict share the file's position
+        self._lock = threading.Lock()
         with self._explaining():
             if (free := shutil.disk_usage(self._folder).free) < _tile_bytes(n, block):
                 raise OSError(errno.ENOSPC, f"Only {size_text(free)} free")
@@ -62,18 +63,16 @@ class DiskTriangle(Triangle):
 
     def __getitem__(self, index: tuple[int, int]) -> np.ndarray:
         tile = np.empty([self._side(i) for i in index])
-        with self._lock:
-            self._seek(*index)
-            rest = tile.data.cast("B")
-            while rest:
-                if not (count := self._file.readinto(rest)):
-                    raise OSError(errno.EIO, "The solver's scratch file was cut short")
-                rest = rest[count:]
+        rest, offset = tile.data.cast("B"), self._offset(*index)
+        while rest:
+            if not (count := self._read(rest, offset)):
+                raise OSError(errno.EIO, "The solver's scratch file was cut short")
+            rest, offset = rest[count:], offset + count
         return tile
 
     def __setitem__(self, index: tuple[int, int], tile: np.ndarray) -> None:
         with self._lock, self._explaining():
-            self._seek(*index)
+            self._file.seek(self._offset(*index))
             rest = tile.data.cast("B")
             while rest:
                 rest = rest[self._file.write(rest) :]
@@ -91,8 +90,16 @@ class DiskTriangle(Triangle):
     def _side(self, i: int) -> int:
         return self.spans[i].stop - self.spans[i].start
 
-    def _seek(self, i: int, j: int) -> None:
-        self._file.seek(8 * self.block * (self.block * i * (i + 1) // 2 + self._side(i) * j))
+    def _offset(self, i: int, j: int) -> int:
+        return 8 * self.block * (self.block * i * (i + 1) // 2 + self._side(i) * j)
+
+    def _read(self, into: memoryview, offset: int) -> int:
+        """Threads and forked processes share the file's position, and a lock holds only threads."""
+        if hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [into], offset)
+        with self._lock:  # Windows, which has no fork
+            self._file.seek(offset)
+            return self._file.readinto(into)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
