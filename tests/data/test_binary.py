@@ -174,6 +174,8 @@ def test_size_and_channels_apply_to_arrays(tmp_path):
         ({"x": pixels(2, 3072)}, "ambiguous"),
         ({"a": GREY, "b": GREY}, "both a and b"),
         ({"y": LABELS}, "no images"),
+        ({"train_images": GREY, "train_labels": np.tri(6, 14)}, "multi-label: row 1 is in 2 of 14"),
+        ({"train_images": pixels(6, 8, 8, 8), "train_labels": LABELS[:, None]}, "3-D volumes"),
     ],
 )
 def test_bad_npz(tmp_path, arrays, message):
@@ -221,3 +223,19 @@ def test_sources_that_hold_no_data(tmp_path):
     (tmp_path / "a.pdf").write_text("%PDF")
     with pytest.raises(DataError, match="no known format"):
         load(tmp_path / "a.pdf")
+
+
+def test_emnist_is_turned_back(tmp_path):
+    (tmp_path / "emnist-digits-train-images-idx3-ubyte").write_bytes(idx_bytes(GREY))
+    with pytest.warns(UserWarning, match="transposed"):
+        assert_array_equal(load(tmp_path).train.images[..., 0], GREY.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("source", ["", "qmnist-train-images-idx3-ubyte"])
+def test_qmnist_has_its_class_in_the_first_column(tmp_path, source):
+    facts = np.int32(LABELS[:, None] + 50 * np.arange(8))
+    (tmp_path / "qmnist-train-images-idx3-ubyte").write_bytes(idx_bytes(GREY))
+    (tmp_path / "qmnist-train-labels-idx2-int").write_bytes(idx_bytes(facts, code=0x0C))
+    assert_array_equal(load(tmp_path / source).train.labels, LABELS)
+    with pytest.raises(DataError, match="labels without images"):
+        load(tmp_path / "qmnist-train-labels-idx2-int")

@@ -12,6 +12,12 @@ def checked_images(array: np.ndarray, channel_axis: int | str, where: str) -> np
     """Return images, or flat rows of square ones, as (N, H, W, C)."""
     if array.ndim == 2:
         array, channel_axis = _unflatten(array, channel_axis, where)
+    deep = array.ndim == 4 and channel_axis == "auto" and array.shape[1] == array.shape[3] > 4
+    if deep or array.ndim == 5:
+        raise DataError(
+            f"{where} has the shape {array.shape}, of 3-D volumes, and only 2-D images are read; "
+            "save one slice of each, or pass channel_axis=1 to take (N, D, H, W) slices as channels"
+        )
     try:
         return as_images(array, channel_axis)
     except (TypeError, ValueError) as error:
@@ -22,7 +28,13 @@ def checked_labels(array: np.ndarray, where: str) -> np.ndarray:
     """Return a column of labels, or one-hot rows, as shape (N,). Whole numbers become int64."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    elif array.ndim == 2 and _is_one_hot(array):
+    elif array.ndim == 2 and array.dtype.kind in "buif" and np.isin(array, (0, 1)).all():
+        if (counts := array.sum(axis=1)).min() != 1 or counts.max() != 1:
+            row = int(np.argmax(counts != 1))
+            raise DataError(
+                f"{where} is multi-label: row {row} is in {counts[row]:g} of {array.shape[1]} "
+                "classes, and an image must be in one; save one column as the labels"
+            )
         array = array.argmax(axis=1)
     if array.ndim != 1 or array.dtype.kind not in "buifSU":
         raise DataError(
@@ -62,11 +74,3 @@ def _unflatten(rows: np.ndarray, channel_axis: int | str, where: str) -> tuple[n
     if channel_axis in (1, -3):
         return rows.reshape(-1, channels, side, side), 1
     return rows.reshape(-1, side, side, channels), -1
-
-
-def _is_one_hot(array: np.ndarray) -> bool:
-    return (
-        array.dtype.kind in "buif"
-        and bool(((array == 0) | (array == 1)).all())
-        and bool((array.sum(axis=1) == 1).all())
-    )
