@@ -3,6 +3,7 @@
 import gzip
 import struct
 import tarfile
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -45,6 +46,22 @@ def pack(folder, path):
     with tarfile.open(path, "w:gz") as archive:
         archive.add(folder, folder.name)
     return path
+
+
+def png_bytes(samples, bits):
+    """Of (H, W, C) samples: grey, grey and alpha, RGB or RGBA."""
+
+    def chunk(content):
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
+
+    height, width, channels = samples.shape
+    digits = samples.reshape(height, -1, 1).astype(int) >> np.arange(bits)[::-1] & 1
+    rows = b"".join(b"\0" + np.packbits(row).tobytes() for row in digits)
+    header = struct.pack(">IIBB3x", width, height, bits, [0, 4, 2, 6][channels - 1])
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))
 
 
 def write_pictures(root, *names):

@@ -215,6 +215,14 @@ def test_damage_raises_nothing_but_a_data_error(contents, name, where, flip):
             load(path)
 
 
+def test_npz_of_an_unknown_zip_version(tmp_path, contents):
+    content = bytearray(contents["a.npz"])
+    content[content.index(b"PK\x01\x02") + 6] = 99
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(DataError, match=r"a\.npz is truncated or damaged"):
+        load(tmp_path / "a.npz")
+
+
 def test_sources_that_hold_no_data(tmp_path):
     with pytest.raises(DataError, match="holds no data"):
         load(tmp_path)

@@ -26,6 +26,7 @@ SAVED = {
     "semicolons": lambda text: text.replace(",", ";").encode(),
     "hint": lambda text: ("sep=|\n" + text.replace(",", "|")).encode(),
     "spaces": lambda text: text.replace(",", " ").encode(),
+    "spaces and a title": lambda text: ("May, 2024\n" + text.replace(",", " ")).encode(),
     "padded": lambda text: text.replace(",", " , ").encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),

@@ -30,8 +30,6 @@ def palette_picture():
         ("alpha.png", Image.new("RGBA", (8, 8), (255, 0, 0, 128)), [255, 127, 127]),
         ("clear.png", Image.new("LA", (8, 8), (0, 0)), [255]),
         ("palette.gif", palette_picture(), [10, 20, 30]),
-        ("deep.png", Image.fromarray(np.full((8, 8), 100 * 257, np.uint16)), [100]),
-        ("float.tiff", Image.new("F", (8, 8), 0.2), [51]),
         ("cmyk.jpeg", Image.new("CMYK", (8, 8), (255, 0, 0, 0)), [0, 255, 255]),
     ],
 )

@@ -1,67 +1,58 @@
-"""Folders of pictures: which split each belongs to, and its label."""
+"""A folder of pictures, labelled by its subfolders or by tables."""
 
-import os
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import zip_longest
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from . import label_csv, pictures, table
+from . import pictures, table
 from .dataset import Dataset, Split, of_splits
-from .errors import DataError, listing, reading, warn
+from .errors import DataError, listing, warn
+from .finder import Finder
+from .label_csv import Listing, NotLabelsError
+from .layout import Labelled, by_folder, class_folders, split_folders
 from .roles import choose_splits, role_of
 
-Labelled = dict[str, Any]  # each picture's label, or None, in the order of the split
-
-_JUNK = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
+_PASS_IT = "pass it as the labels to use it"
 
 
-def list_files(root: Path) -> list[str]:
-    """The paths of all files under ``root``, but for hidden ones and junk, with 2 before 10."""
+def read(
+    root: Path, files: list[str], labels: Path | None, frame: pictures.Frame, predicting: bool
+) -> Dataset:
+    """Read the pictures among ``files``, the paths under ``root``.
 
-    def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        if (real := folder.resolve()) in above:  # a link that loops
-            return
-        for entry in folder.iterdir():
-            if not entry.name.startswith(".") and entry.name.lower() not in _JUNK:
-                yield from walk(entry, (*above, real)) if entry.is_dir() else [entry]
-
-    with reading(root):
-        return sorted((file.relative_to(root).as_posix() for file in walk(root, ())), key=_natural)
-
-
-def read(root: Path, files: list[str], labels: Path | None, frame: pictures.Frame) -> Dataset:
-    """Read the pictures among ``files``, the paths under ``root``."""
+    When ``predicting``, no picture is left out or refused for want of a label.
+    """
     names = [name for name in files if pictures.is_picture(name)]
-    csvs = [root / name for name in files if name.lower().endswith(table.SUFFIXES)]
-    others = [name for name in files if not pictures.is_picture(name) and root / name not in csvs]
+    csvs = [name for name in files if name.lower().endswith(table.SUFFIXES)]
+    others = [name for name in files if not name.lower().endswith(table.SUFFIXES)]
+    others = [name for name in others if not pictures.is_picture(name)]
+    groups = split_folders(names, root)
     if labels:
         others = [name for name in others if (root / name).resolve() != labels.resolve()]
-        tables = [label_csv.read(labels, root, names, asked=True)]
+        tables = [Listing(labels, root, Finder(names)).labelled(predicting)]
     else:
-        tables = _find_tables(root, csvs, names)
+        tables = _find_tables(root, csvs, names, groups, predicting)
     if others:
         warn(f"{root}: files that aren't pictures are left out: {listing(others)}")
 
-    groups = _split_folders(names, root)
-    if len(groups) == 1 and len(tables) == 2:  # one pool of pictures, train.csv and test.csv
-        _warn_unlisted(names, tables[0] | tables[1], root)
-        groups = [list(listed) for listed in tables]
     listed = {name: label for found in tables for name, label in found.items()}
+    if len(groups) == 1 and len(tables) == 2:  # one pool of pictures, train.csv and test.csv
+        _warn_unlisted([name for name in names if name not in listed], root)
+        groups = [list(found) for found in tables]
     parts: list[Labelled] = []
     for group in groups:
         members = set(group)
         if part := {name: label for name, label in listed.items() if name in members}:
-            _warn_unlisted(group, part, root)
-            if not labels:
-                _warn_overruled(part, root)
+            unlisted = [name for name in group if name not in part]
+            if predicting:
+                part |= dict.fromkeys(unlisted)
+            else:
+                _warn_unlisted(unlisted, root)
+                if not labels:
+                    _warn_overruled(part, root)
         known = {str(label) for label in parts[0].values()} if parts else set()
-        parts.append(part or _class_folders(group, known, root))
+        parts.append(part or class_folders(group, known, root))
 
     images = pictures.read(root, [name for part in parts for name in part], frame, len(parts[0]))
     splits = []
@@ -71,79 +62,74 @@ def read(root: Path, files: list[str], labels: Path | None, frame: pictures.Fram
     return of_splits(splits, resizable=True)
 
 
-def _find_tables(root: Path, csvs: list[Path], names: list[str]) -> list[Labelled]:
-    """The labels in the CSV files that fit the pictures: one file, or one for each split."""
-    tables = {}
-    for path in csvs:
+def _find_tables(
+    root: Path, csvs: list[str], names: list[str], groups: list[list[str]], predicting: bool
+) -> list[Labelled]:
+    """The labels in the CSV files that fit the pictures, for each split that has any."""
+    if not csvs:
+        return []
+    finder = Finder(names)
+    classes = [folders for group in groups if "" not in (folders := by_folder(group)[0])]
+    in_classes = {PurePosixPath(x).parent for each in classes for y in each.values() for x in y}
+    tables, reasons = {}, []
+    for name in csvs:
         try:
-            tables[path.relative_to(root).as_posix()] = label_csv.read(
-                path, root, names, asked=False
-            )
-        except label_csv.NotLabelsError as error:
-            warn(f"not used as labels: {error}")
-    if len({role_of(name) or "train" for name in tables}) < len(tables):
-        raise DataError(
-            f"{root} has several files of labels: {listing(tables)}; pass one as the labels"
-        )
-    return [tables[name] for name in choose_splits(tables, root)]
+            if finder.has(name.rpartition(".")[0]):
+                raise NotLabelsError(f"{root / name} is named after one picture")
+            found = Listing(root / name, root, finder)
+            if found.holds_predictions:
+                raise NotLabelsError(f"{root / name} looks like predictions; {_PASS_IT}")
+            # Only a table that says it has labels overrules class folders from within one,
+            # or with a value of its own for most pictures.
+            stray = NotLabelsError(f"{root / name} has no column titled label; {_PASS_IT}")
+            if PurePosixPath(name).parent in in_classes and not found.says_labels:
+                raise stray
+            labelled = found.labelled(predicting)
+            if classes and not found.says_labels and _mostly_unique(labelled):
+                raise stray
+            tables[name] = labelled
+        except DataError as error:
+            if not (predicting or isinstance(error, NotLabelsError)):
+                raise
+            reasons.append(error)
+    if reasons:
+        warn("not used as labels: " + listing(reasons, "\n  "))
+    return _by_split(tables, root, predicting)
 
 
-def _warn_unlisted(names: list[str], listed: Labelled, root: Path) -> None:
-    if unlisted := [name for name in names if name not in listed]:
-        warn(f"{root}: pictures with no row of labels are left out: {listing(unlisted)}")
+def _by_split(tables: dict[str, Labelled], root: Path, predicting: bool) -> list[Labelled]:
+    """Tables of one split are joined if each has a folder, and pictures, of its own."""
+    by_role = defaultdict(list)
+    for name in tables:
+        by_role[role_of(name) or "train"].append(name)
+    joined = {}
+    for names in by_role.values():
+        labelled = {picture: label for name in names for picture, label in tables[name].items()}
+        apart = len({PurePosixPath(name).parent for name in names}) == len(names)
+        if not (apart and len(labelled) == sum(len(tables[name]) for name in names)):
+            if not predicting:
+                raise DataError(
+                    f"{root} has several files of labels: {listing(names)}; pass one as the labels"
+                )
+            labelled = dict.fromkeys(labelled)
+        joined[names[0]] = labelled
+    return [joined[name] for name in choose_splits(joined, root)]
+
+
+def _mostly_unique(labelled: Labelled) -> bool:
+    return len(set(labelled.values())) > max(len(labelled) / 2, 5)
+
+
+def _warn_unlisted(names: list[str], root: Path) -> None:
+    if names:
+        warn(f"{root}: pictures with no row of labels are left out: {listing(names)}")
 
 
 def _warn_overruled(listed: Labelled, root: Path) -> None:
-    folders, _ = _by_folder(list(listed))
+    folders, _ = by_folder(list(listed))
     differ = (str(listed[name]) != folder for folder in folders for name in folders[folder])
     if "" not in folders and any(differ):
         warn(
             f"{root}: the labels come from the CSV file in it, not from the folders' names; "
             "move that file away if the folders are the classes"
         )
-
-
-def _split_folders(names: list[str], root: Path) -> list[list[str]]:
-    """The training pictures and then any test pictures."""
-    folders, _ = _by_folder(names)
-    splits = [folder for folder in folders if role_of(folder)]
-    others = folders.keys() - {"", *splits}
-    # "train" is also a class, beside "bus" and "car". Only a split has classes of its own.
-    nested = {folder for folder in folders if len(_by_folder(folders[folder])[0]) > 1}
-    stands_out = nested.intersection(splits) and (len(splits) > 1 or not nested & others)
-    if not splits or (others and not stands_out):
-        return [names]
-    inside = {name for split in splits for name in folders[split]}
-    if outside := [name for name in names if name not in inside]:
-        warn(f"{root}: pictures outside {listing(splits)} are left out: {listing(outside)}")
-    return [folders[split] for split in choose_splits(splits, root)]
-
-
-def _class_folders(names: list[str], known: set[str], root: Path) -> Labelled:
-    """Label pictures by their folders, taking from each in turn so that any start is balanced."""
-    folders, above = _by_folder(names)
-    if "" not in folders:
-        turns = zip_longest(*([(name, label) for name in folders[label]] for label in folders))
-        return dict(pair for turn in turns for pair in turn if pair)
-    if len(folders) > 1:
-        warn(
-            f"{root}: folder names are not taken as labels, since some pictures are in no class "
-            f"folder: {listing(folders[''])}"
-        )
-    # A test split may have a single class.
-    return dict.fromkeys(names, above if len(folders) == 1 and above in known else None)
-
-
-def _by_folder(names: list[str]) -> tuple[dict[str, list[str]], str]:
-    """Pictures by subfolder, "" for none, of the deepest folder that holds all; and its name."""
-    paths = [unicodedata.normalize("NFC", name).split("/")[:-1] for name in names]
-    shared = os.path.commonprefix(paths)  # noqa: RUF071 (these are lists of folders)
-    folders = defaultdict(list)
-    for name, path in zip(names, paths, strict=True):
-        folders[path[len(shared)] if len(path) > len(shared) else ""].append(name)
-    return dict(folders), shared[-1] if shared else ""
-
-
-def _natural(name: str) -> tuple[str, str]:
-    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
-    return unicodedata.normalize("NFC", padded), name

@@ -1,5 +1,6 @@
 """Finding out what a source is, and handing it to its reader."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +10,8 @@ from .._files import StrPath
 from . import cifar, folders, idx, named, npz, pictures, pixel_csv, table
 from .dataset import Dataset, Split, of_splits
 from .errors import DataError, listing, reading
+from .labels import warn_of_doubts
+from .layout import list_files
 from .pictures import Frame
 from .resizing import Size, as_size, resize, with_channels
 from .roles import choose_splits
@@ -17,6 +20,12 @@ from .streams import Parser, opened, parse_tar, plain_name
 _NUMPY = (".npz", ".npy")
 _TAR = (".tar", ".tgz", ".tar.bz2", ".tar.xz")
 _FORMATS = "pictures, idx or CIFAR files, .npz or .npy arrays, or a CSV of pixels"
+_UNREAD = {
+    ".mat": "a MATLAB file; read it with scipy.io.loadmat",
+    **dict.fromkeys((".h5", ".hdf5"), "an HDF5 file; read it with h5py"),
+    ".nii": "a NIfTI volume; read it with nibabel",
+    ".dcm": "a DICOM file; read it with pydicom",
+}
 
 
 def load(
@@ -37,7 +46,8 @@ def load(
         The side, or height and width, to stretch every image to. By default arrays keep their
         size, as do pictures that share one of at most 32×32; other pictures become 32×32.
     channels : {1, 3}, optional
-        Convert to grey or RGB. By default arrays keep theirs, and pictures get 1 if all are grey.
+        Convert to grey or RGB. By default arrays keep theirs, and pictures get 1 if all are grey
+        and keep any further bands that all have.
     labels : str or path, optional
         For a folder of pictures, a CSV of file names and labels. For a .npy file, another.
     channel_axis : {"auto", 1, -1}
@@ -55,21 +65,53 @@ def load(
 
 
 def load_framed(
-    source: StrPath, frame: Frame, labels: StrPath | None, channel_axis: int | str
+    source: StrPath,
+    frame: Frame,
+    labels: StrPath | None,
+    channel_axis: int | str,
+    predicting: bool = False,
 ) -> Dataset:
-    """`load`, for a caller whose choice of size depends on the number of pictures."""
+    """`load`, for a caller whose choice of size depends on the number of pictures.
+
+    When ``predicting``, labels that are missing or in doubt are no reason to stop or to warn.
+    """
     shape, channels = frame.size, frame.channels
     with reading(source):
         path = _locate(source)
         labels_path = None if labels is None else Path(labels).expanduser()
-        dataset = _read(path, labels_path, frame, channel_axis)
+        dataset = _read(path, labels_path, frame, channel_axis, predicting)
 
     splits = [split for split in (dataset.train, dataset.test) if split is not None]
     if shape:
         splits = [replace(split, images=resize(split.images, shape)) for split in splits]
     if channels:
         splits = [replace(one, images=with_channels(one.images, channels, path)) for one in splits]
-    return _reconciled(dataset, splits, path)
+    dataset = _reconciled(dataset, splits, path)
+    if not predicting:
+        warn_of_doubts(dataset.train.labels, dataset.test.labels if dataset.test else None, path)
+    return dataset
+
+
+def load_like(source: StrPath, images: np.ndarray, channel_axis: int | str) -> Dataset:
+    """Read images to predict on, in the size, channels and depth of a model's own ``images``."""
+    _, height, width, channels = images.shape
+    wanted = channels if channels in (1, 3) else None
+    frame = Frame((height, width), wanted, eight_bits=images.dtype == np.uint8)
+    return load_framed(source, frame, None, channel_axis, predicting=True)
+
+
+def files_of(source: StrPath) -> list[Path]:
+    """The files that are, or may be, the data of ``source``."""
+    with reading(source), warnings.catch_warnings(action="ignore"):  # `load` gives them
+        path = _locate(source)
+        if not path.is_dir():
+            return [path, *idx.labels_beside(path)]
+        names = list_files(path)
+    if _holds_pictures(names):
+        return [
+            path / x for x in names if pictures.is_picture(x) or x.lower().endswith(table.SUFFIXES)
+        ]
+    return [path / name for name in _data_files(names)]
 
 
 def sample() -> Dataset:
@@ -90,12 +132,12 @@ def _locate(source: StrPath) -> Path:
     )
 
 
-def _read(path: Path, labels: Path | None, frame: Frame, channel_axis: int | str) -> Dataset:
-    files = folders.list_files(path) if path.is_dir() else []
-    # A preview picture beside idx or CIFAR files doesn't make a folder of pictures.
-    packed = any("/" not in name and _parser_for(plain_name(name)) for name in files)
-    if any(map(pictures.is_picture, files)) and not packed:
-        return folders.read(path, files, labels, frame)
+def _read(
+    path: Path, labels: Path | None, frame: Frame, channel_axis: int | str, predicting: bool
+) -> Dataset:
+    files = list_files(path) if path.is_dir() else []
+    if _holds_pictures(files):
+        return folders.read(path, files, labels, frame, predicting)
     if labels and path.suffix.lower() == ".npy":
         return npz.read_pair(path, labels, channel_axis)
     if labels:
@@ -104,25 +146,33 @@ def _read(path: Path, labels: Path | None, frame: Frame, channel_axis: int | str
             "leave the labels out"
         )
     if path.is_dir():
-        return _read_folder(path, files, channel_axis)
+        return _read_folder(path, files, channel_axis, predicting)
     if not path.is_file():
         raise DataError(f"{path} is a pipe or a device; save the data to a file first")
     if pictures.is_picture(path.name):
         images = pictures.read(path.parent, [path.name], frame, 1)
         return Dataset(Split(images, None, np.array([path.name])), resizable=True)
-    return _read_file(path, channel_axis)
+    return _read_file(path, channel_axis, predicting)
 
 
-def _read_file(path: Path, channel_axis: int | str) -> Dataset:
+def _holds_pictures(files: list[str]) -> bool:
+    """A preview picture beside idx or CIFAR files doesn't make a folder of pictures."""
+    packed = any("/" not in name and _parser_for(plain_name(name)) for name in files)
+    return any(map(pictures.is_picture, files)) and not packed
+
+
+def _read_file(path: Path, channel_axis: int | str, predicting: bool) -> Dataset:
     name = plain_name(path).lower()
     with opened(path) as stream:
         start = stream.read(6)
     if not start:
         raise DataError(f"{path} is empty; download or save it again")
+    if what := _UNREAD.get(PurePosixPath(name).suffix):
+        raise DataError(f"{path} is {what}, and save it with numpy.savez(file, x=images, y=labels)")
     if name.endswith(_TAR):
         return _assemble(parse_tar(path, _parser_for), path, channel_axis)
     if name.endswith((*table.SUFFIXES, ".txt")):
-        return Dataset(pixel_csv.read(path, channel_axis))
+        return pixel_csv.read(path, channel_axis, predicting)
     if name.endswith((*_NUMPY, ".zip")) or start == b"\x93NUMPY":
         return npz.read([path], path, channel_axis)
     if idx.parser_for(name) or (idx.has_magic(start) and not name.endswith(".bin")):
@@ -134,15 +184,11 @@ def _read_file(path: Path, channel_axis: int | str) -> Dataset:
     raise DataError(f"{path} is in no known format; pass {_FORMATS}")
 
 
-def _read_folder(root: Path, files: list[str], channel_axis: int | str) -> Dataset:
+def _read_folder(
+    root: Path, files: list[str], channel_axis: int | str, predicting: bool
+) -> Dataset:
     """Read the one data set in a folder that has no pictures, however deep it lies."""
-
-    def ending(*suffixes: str) -> list[str]:
-        return [name for name in files if plain_name(name).lower().endswith(suffixes)]
-
-    packed = [name for name in files if _parser_for(plain_name(name))]
-    csvs = [name for name in ending(*table.SUFFIXES) if "submission" not in name.lower()]
-    found = packed or ending(*_NUMPY) or csvs or ending(*_TAR)
+    found = _data_files(files)
     if not found:
         raise DataError(f"{root} holds no data; it should have {_FORMATS}")
     places = sorted({str(PurePosixPath(name).parent) for name in found})
@@ -151,19 +197,30 @@ def _read_folder(root: Path, files: list[str], channel_axis: int | str) -> Datas
     folder = root if "." in places else root / places[0]
     paths = [root / name for name in found if (root / name).parent == folder]
 
-    if packed:
+    if _parser_for(plain_name(found[0])):
         parts = {}
         for path in paths:  # torchvision keeps each file both zipped and not
             if plain_name(path) not in parts and (parse := _parser_for(plain_name(path))):
                 with opened(path) as stream:
                     parts[plain_name(path)] = parse(stream, str(path))
         return _assemble(parts, folder, channel_axis)
-    if ending(*_NUMPY):
+    if plain_name(found[0]).lower().endswith(_NUMPY):
         return npz.read(paths, folder, channel_axis)
     chosen = [folder / name for name in choose_splits([path.name for path in paths], folder)]
     if len(chosen) == 1:
-        return _read_file(chosen[0], channel_axis)
-    return of_splits([_read_file(path, channel_axis).train for path in chosen])
+        return _read_file(chosen[0], channel_axis, predicting)
+    return of_splits([_read_file(path, channel_axis, predicting).train for path in chosen])
+
+
+def _data_files(files: list[str]) -> list[str]:
+    """Those of the first format that a folder without pictures has."""
+
+    def ending(*suffixes: str) -> list[str]:
+        return [name for name in files if plain_name(name).lower().endswith(suffixes)]
+
+    packed = [name for name in files if _parser_for(plain_name(name))]
+    csvs = [name for name in ending(*table.SUFFIXES) if "submission" not in name.lower()]
+    return packed or ending(*_NUMPY) or csvs or ending(*_TAR) or ending(*_UNREAD)[:1]
 
 
 def _parser_for(name: str) -> Parser | None:

@@ -85,16 +85,17 @@ def _read_file(path: Path) -> dict[str, np.ndarray]:
         if not is_zip:
             return {stem: _parse(stream, str(path))}
         arrays = {}
-        with zipfile.ZipFile(stream) as archive:
-            for name in archive.namelist():
-                if not name.endswith(".npy"):
-                    raise DataError(f"{path} is a zip archive; unpack it and pass the folder")
-                where = f"{name} in {path}"
-                try:
-                    with reading(where), archive.open(name) as member:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                for name in archive.namelist():
+                    if not name.endswith(".npy"):
+                        raise DataError(f"{path} is a zip archive; unpack it and pass the folder")
+                    with reading(where := f"{name} in {path}"), archive.open(name) as member:
                         arrays[name.removesuffix(".npy")] = _parse(member, where)
-                except RuntimeError as error:  # encrypted, or an unknown compression
-                    raise damaged(where, error) from None
+        except DataError:
+            raise
+        except Exception as error:  # encryption, an unknown method or version, a garbled name…
+            raise damaged(path, error) from None
     return {stem: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays
 
 

@@ -1,34 +1,32 @@
-"""Decoding picture files, one at a time, into small grey or RGB images."""
+"""Reading picture files, one at a time, into one array of small images."""
 
-import struct
+import logging
 import warnings
-import zlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._progress import track
-from .errors import DataError, listing
+from .decoding import decode
+from .errors import DataError, listing, warn
 from .resizing import allocate, as_size, resize, with_channels
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from .shades import TOO_LARGE, Picture
 
 DEFAULT_SIDE = 32
-MAX_PIXELS = 80_000_000
 
-# Pillow's other formats include some that hand the file to another program.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 # HEIC is listed so that a phone's pictures are named as unreadable, not left out.
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif"),
 )
-_DRAFT_MARGIN = 4  # JPEGs decode at no less than this many times the final size
-_PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # per pixel, by colour type
+_TOO_BRIGHT = (
+    "values go far beyond white, which is 1.0 in floating point and 65,535 in deep integers, "
+    "unlike the 8-bit pictures'; save all pictures alike"
+)
 
 
 def is_picture(name: str) -> bool:
@@ -43,28 +41,32 @@ class Frame:
     channels: int | None = None
     # Without a size, the side for large or mixed pictures, given how many there are to train on.
     side_for: Callable[[int], int] = lambda count: DEFAULT_SIDE
+    # Round deep pictures before resizing them, for a model that has only ever seen bytes.
+    eight_bits: bool = False
 
 
 def read(root: Path, names: list[str], frame: Frame, training: int) -> np.ndarray:
-    """Decode the pictures ``names`` under ``root`` into one uint8 array, (N, H, W, C).
+    """Decode the pictures ``names`` under ``root`` into one array, (N, H, W, C).
 
     The first ``training`` of them are for training.
     """
-    size, channels = frame.size, frame.channels
-    target = size or as_size(frame.side_for(training))
-    images = allocate((len(names), *target, 3), np.uint8)
-    small: list[np.ndarray] = []  # at their own size, in case all turn out to share it
-    failures = []
-    with track("Reading pictures", len(names)) as advance, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # on metadata, and on sizes checked here
-        for index, name in enumerate(names):
+    target = frame.size or as_size(frame.side_for(training))
+    resized: list[Picture] = []
+    small: list[Picture] = []  # at their own size, in case all turn out to share it
+    failures, widest = [], 0
+    with track("Reading pictures", len(names)) as advance, _quietly():
+        for name in names:
             try:
-                picture = _decode(root / name, max(target))
+                picture = decode(root / name, max(target), frame.eight_bits)
             except Exception as error:  # decoders raise many kinds
                 failures.append(f"{root / name}: {_cause(error)}")
             else:
-                images[index] = resize(picture[None], target)[0]
-                if size is None and max(picture.shape[:2]) <= DEFAULT_SIDE:
+                pixels = resize(picture.pixels[None], target)[0]
+                if pixels.nbytes > widest:  # is there room for the list, and then the array?
+                    widest = pixels.nbytes
+                    allocate((len(names), *target, 2 * pixels.shape[2]), pixels.dtype)
+                resized.append(picture._replace(pixels=pixels))
+                if frame.size is None and max(picture.pixels.shape[:2]) <= DEFAULT_SIDE:
                     small.append(picture)
             advance(1)
     if failures:
@@ -72,70 +74,60 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> np.ndarra
             f"{len(failures):,} of {len(names):,} pictures can't be read; remove them, or save "
             "them again as PNG or JPEG:\n  " + listing(failures, "\n  ")
         )
-    if len(small) == len(names) and len({picture.shape[:2] for picture in small}) == 1:
-        images = np.stack([np.broadcast_to(one, (*one.shape[:2], 3)) for one in small])
-    if channels is None:
-        channels = 1 if (images == images[..., :1]).all() else 3
-    return with_channels(images, channels, root)
+    shared = len(small) == len(names) and len({one.pixels.shape[:2] for one in small}) == 1
+    return _stacked(dict(zip(names, small if shared else resized, strict=True)), frame, root)
 
 
-def _decode(path: Path, side: int) -> np.ndarray:
-    """One picture, upright, as (H, W, 1) or (H, W, 3)."""
-    from PIL import Image, ImageOps
+def _stacked(pictures: dict[str, Picture], frame: Frame, root: Path) -> np.ndarray:
+    """Further bands are kept if all pictures have the same, and grey or RGB wasn't asked for."""
+    counts = {picture.pixels.shape[2] for picture in pictures.values()}
+    has_bands = any(picture.pixels.shape[2] > picture.colours for picture in pictures.values())
+    keeps_bands = has_bands and len(counts) == 1 and frame.channels in (None, *counts)
+    why = "not all pictures have as many" if len(counts) > 1 else f"{frame.channels} are wanted"
+    has_bytes = any(picture.pixels.dtype == np.uint8 for picture in pictures.values())
+    arrays, remarks = [], defaultdict(list)
+    for name, (pixels, colours, remark) in pictures.items():
+        arrays.append(pixels if keeps_bands else pixels[..., :colours])
+        if remark:
+            remarks[remark].append(name)
+        if has_bytes and pixels.max() > 2 * 255:
+            remarks[_TOO_BRIGHT].append(name)
+        if arrays[-1].shape != pixels.shape:
+            lost = f"only the first {colours} of {pixels.shape[2]} channels are read, since {why}"
+            remarks[lost].append(name)
+    for remark, names in remarks.items():
+        warn(f"{root}: in {listing(names)}, {remark}")
 
-    if not path.is_file():  # opening a pipe would wait for ever
-        raise ValueError("it is a broken link, or no ordinary file")
-    Image.init()
-    with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as picture:
-        width, height = picture.size
-        if width * height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        # libjpeg pads missing data with grey, but no 8×8 block takes less than a bit.
-        if picture.format == "JPEG" and width * height > 64 * 8 * path.stat().st_size:
-            raise ValueError(f"its header claims {width}×{height} pixels, more than it holds")
-        picture.draft(None, (_DRAFT_MARGIN * side, _DRAFT_MARGIN * side))
-        picture.load()
-        # Pillow leaves the rows black that a PNG's data stops short of.
-        if picture.format == "PNG" and not any(
-            picture.crop((0, height - 1, width, height)).tobytes()
-        ):
-            _check_png_length(path.read_bytes())
-        ImageOps.exif_transpose(picture, in_place=True)
-        return np.atleast_3d(_to_bytes(picture))
-
-
-def _to_bytes(picture: "Image") -> np.ndarray:
-    from PIL import Image
-
-    if picture.mode[0] in "IF":
-        values, white = np.asarray(picture, np.float32), 1 if picture.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(f"its values are not all between 0 and {white}")
-        return np.rint(values * (255 / white)).astype(np.uint8)
-    if picture.has_transparency_data:
-        backdrop = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
-    return np.asarray(picture.convert("L" if picture.mode in ("1", "L") else "RGB"))
+    shape = np.broadcast_shapes(*{array.shape for array in arrays})
+    images = allocate((len(arrays), *shape), np.result_type(*{array.dtype for array in arrays}))
+    for index, array in enumerate(arrays):
+        images[index] = array
+    if keeps_bands:
+        return images
+    is_grey = (images == images[..., :1]).all()
+    if is_grey and frame.channels is None:
+        return np.ascontiguousarray(images[..., :1])
+    return with_channels(images, frame.channels or 3, root)
 
 
-def _check_png_length(content: bytes) -> None:
-    width, height, depth, colour = struct.unpack_from(">IIBB", content, 16)
-    missing = height * (1 + (width * depth * _PNG_SAMPLES[colour] + 7) // 8)
-    inflater, offset = zlib.decompressobj(), 8
-    while missing > 0 and offset + 8 <= len(content):
-        length, kind = struct.unpack_from(">I4s", content, offset)
-        if kind == b"IDAT":
-            missing -= len(inflater.decompress(content[offset + 8 : offset + 8 + length], missing))
-        offset += length + 12
-    if missing > 0:
-        raise ValueError(f"its header claims {width}×{height} pixels, more than it holds")
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The decoders remark on metadata, and on sizes that are checked here."""
+    logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")
+            yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _cause(error: Exception) -> str:
     from PIL import Image, UnidentifiedImageError
 
     if isinstance(error, Image.DecompressionBombError):
-        return f"it claims over {MAX_PIXELS:,} pixels, and may be a decompression bomb"
+        return TOO_LARGE
     if isinstance(error, UnidentifiedImageError):
         return "it is empty, damaged or in an unsupported format"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

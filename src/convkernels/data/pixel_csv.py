@@ -3,15 +3,17 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from . import table
+from . import labels, table
 from .arrays import checked_images, square_shape
-from .dataset import Split, numbered
+from .dataset import Dataset, numbered, of_splits
 from .errors import DataError, listing
+from .roles import choose_splits, role_of
 from .streams import check_memory
 from .table import Row
 
@@ -19,8 +21,10 @@ _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?
 _CHECK_EVERY = 1024  # rows between looks at the free memory
 
 
-def read(path: Path, channel_axis: int | str) -> Split:
-    rows = table.rows(path)
+def read(path: Path, channel_axis: int | str, predicting: bool) -> Dataset:
+    """When ``predicting``, labels that are only partly filled in count as none."""
+    parts: dict[int, str] = {}
+    rows = _spread(table.rows(path), parts)
     header, preview = _find_header(list(islice(rows, table.PREVIEW)), path)
     if header:
         width = len(header.cells)
@@ -30,7 +34,7 @@ def read(path: Path, channel_axis: int | str) -> Split:
         columns, label = _untitled_columns(preview, width, path)
 
     pixels: list[np.ndarray] = []
-    labels = {}
+    cells_by_line = {}
     for line, cells in chain(preview, rows):
         if header and cells == header.cells:  # files joined end to end
             continue
@@ -40,16 +44,55 @@ def read(path: Path, channel_axis: int | str) -> Split:
                 "mend or remove the row, or copy the file again if it is truncated"
             )
         pixels.append(_pixels(cells, columns, f"{path}, line {line}"))
-        if label is not None:
-            labels[line] = table.clean(cells[label])
+        cells_by_line[line] = "" if label is None else table.clean(cells[label])
         if len(pixels) % _CHECK_EVERY == 0:
             check_memory(len(pixels) * pixels[-1].nbytes, f"{path} needs over", "split the file")
 
     array = np.stack(pixels)
     if label is not None and not header:
-        _check_label_is_first(array, list(labels.values()), label, path)
+        _check_label_is_first(array, list(cells_by_line.values()), label, path)
     images = checked_images(array, channel_axis, str(path))
-    return numbered(images, None if label is None else table.parse_labels(labels, path), path)
+    try:
+        column = labels.parse(cells_by_line, path) if any(cells_by_line.values()) else None
+    except labels.MissingLabelError:
+        if not predicting:
+            raise
+        column = None
+    whole = numbered(images, column, path)
+    if not parts:
+        return Dataset(whole)
+    usage = np.array([parts.get(line, "") for line in cells_by_line])
+    names = choose_splits(dict.fromkeys(usage.tolist()), path)
+    return of_splits([whole[usage == name] for name in names])
+
+
+def _spread(rows: Iterator[Row], parts: dict[int, str]) -> Iterator[Row]:
+    """Give each pixel a column, where one titled pixels holds them all, as in FER2013.
+
+    ``parts`` receives each line's split, if a column titled usage says it.
+    """
+    preview = list(islice(rows, table.PREVIEW))
+    for index, header in enumerate(preview[:-1]):
+        titles = [table.clean(title).lower() for title in header.cells]
+        if "pixels" in titles[: len(preview[index + 1].cells)]:
+            packed = titles.index("pixels")
+            if (count := len(preview[index + 1].cells[packed].split())) > 3:
+                break
+    else:
+        yield from chain(preview, rows)
+        return
+    usage = titles.index("usage") if "usage" in titles else None
+    rest = [column for column in range(len(titles)) if column not in (packed, usage)]
+    yield Row(header.line, [*(titles[i] for i in rest), *(f"pixel{i}" for i in range(count))])
+    for line, cells in chain(preview[index + 1 :], rows):
+        if cells != header.cells:
+            cells += [""] * (len(titles) - len(cells))
+            if usage is not None:
+                part = table.clean(cells[usage])
+                parts[line] = "val" if part == "PublicTest" else role_of(part) or part
+            yield Row(
+                line, [*(cells[i] for i in rest), *cells[packed].split(), *cells[len(titles) :]]
+            )
 
 
 def _find_header(rows: list[Row], path: Path) -> tuple[Row | None, list[Row]]:
@@ -77,11 +120,11 @@ def _titled_columns(header: Row, path: Path) -> tuple[list[int], int | None]:
     numbers = {
         column: re.findall(r"\d{1,9}", title)
         for column, title in titles.items()
-        if re.search(r"\d", title) and not table.is_index(title)
+        if re.search(r"\d", title) and not labels.is_index(title)
     }
     others = {column: title for column, title in titles.items() if column not in numbers}
-    labels = table.label_columns(others)
-    if len(labels) > 1 or not numbers:
+    found = labels.label_columns(others)
+    if len(found) > 1 or not numbers:
         raise DataError(
             f"{path}, line {header.line}: it isn't clear which of the columns "
             f"{listing(others.values())} are labels and pixels; title them label, pixel0, pixel1…"
@@ -89,7 +132,7 @@ def _titled_columns(header: Row, path: Path) -> tuple[list[int], int | None]:
     columns = list(numbers)
     if len({re.sub(r"\d+", "", titles[column], count=1).lower() for column in columns}) == 1:
         columns.sort(key=lambda column: int(numbers[column][0]))
-    return columns, labels[0] if labels else None
+    return columns, found[0] if found else None
 
 
 def _untitled_columns(rows: list[Row], width: int, path: Path) -> tuple[list[int], int | None]:
@@ -100,10 +143,10 @@ def _untitled_columns(rows: list[Row], width: int, path: Path) -> tuple[list[int
     return list(range(1, width)), 0
 
 
-def _check_label_is_first(pixels: np.ndarray, labels: list[str], column: int, path: Path) -> None:
+def _check_label_is_first(pixels: np.ndarray, cells: list[str], column: int, path: Path) -> None:
     """A pixel resembles its neighbour and a label doesn't, which gives away a label at the end."""
-    first = [number for number in map(_number, labels) if number is not None]
-    if column == 0 and len(first) == len(labels):
+    first = [number for number in map(_number, cells) if number is not None]
+    if column == 0 and len(first) == len(cells):
         first_gap = np.abs(np.array(first) - pixels[:, 0]).mean()
         last_gap = np.abs(pixels[:, -1].astype(float) - pixels[:, -2]).mean()
         if last_gap > 3 * first_gap:

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from .errors import DataError, warn
 
 _ROLES = {
-    "train": "train",
-    "training": "train",
-    "test": "test",
-    "testing": "test",
-    "t10k": "test",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
+    **dict.fromkeys(("train", "training", "trainset", "trainingset"), "train"),
+    **dict.fromkeys(("test", "testing", "testset", "t10k"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "valset"), "val"),
 }
+# These have other meanings too, so they count only in a name that has none of the above.
+_LOOSE_ROLES = dict.fromkeys(("dev", "eval", "evaluation", "holdout", "heldout"), "val")
+_FILLERS = ("set", "data", "dataset", "split", "image", "images", "imgs", "jpg", "png", "v", "")
 
 
 def words(name: str) -> list[str]:
@@ -27,8 +25,18 @@ def words(name: str) -> list[str]:
 
 def role_of(name: str) -> str | None:
     """Which of "train", "test" and "val" the ``name`` says, if any."""
-    bare = (word.rstrip("0123456789") for word in words(name))
-    return next((_ROLES[word] for word in bare if word in _ROLES), None)
+    bare = _bare_words(name)
+    return next((known[x] for known in (_ROLES, _LOOSE_ROLES) for x in bare if x in known), None)
+
+
+def subject(name: str) -> str:
+    """What a name says besides its role: "stress" of "stress test", and nothing of "test_set"."""
+    skipped = (*_ROLES, *_LOOSE_ROLES, *_FILLERS)
+    return " ".join(word for word in _bare_words(name) if word not in skipped)
+
+
+def _bare_words(name: str) -> list[str]:
+    return [word.rstrip("0123456789") for word in words(name)]
 
 
 def choose_splits(names: Iterable[str], where: object) -> list[str]:

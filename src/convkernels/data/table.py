@@ -1,33 +1,29 @@
-"""CSV files as spreadsheets and people save them: the rows, and a column of labels."""
+"""The rows of CSV files, as spreadsheets and people save them."""
 
-import codecs
 import csv
 import io
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from .errors import DataError, listing, warn
-from .roles import words
+from .errors import DataError, warn
 from .streams import opened
 
 SUFFIXES = (".csv", ".tsv")
 PREVIEW = 50  # rows from which a file's layout is decided
 
 _MAX_LINE = 1 << 24
-_LABEL_WORDS = ("label", "labels", "class", "category", "target", "y", "species", "breed", "digit")
-_INDEX_NAMES = ("", "id", "index", "row", "unnamed 0", "image id", "file", "filename", "path")
-# Not 007, which is a name, nor 1,000, which has two readings.
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,](?!\d{3}$)\d+)?([eE][-+]\d\d?)?", re.ASCII)
-_MISSING = ("", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
-_MISSING_NUMBER = ("nan", "null", "None", "-", "?")
+_SAMPLE = 1 << 15  # characters from which the separator is decided
+_SEPARATORS = "\t;|,"  # the comma loses ties, since it may be a decimal mark
+# Unicode, and the Windows code pages that a few words can tell apart.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("cp932", "gb18030", "big5hkscs", "cp949"),
+)
 
 
 class Row(NamedTuple):
@@ -39,11 +35,7 @@ def rows(path: Path) -> Iterator[Row]:
     """The rows that hold something, whatever the encoding and the separator."""
     lines = _lines(path)
     preview = list(islice(lines, PREVIEW))
-    if preview and (hint := re.fullmatch(r'"?sep=(.)"?\s*', preview[0])):  # Excel's
-        separator, preview[0] = hint[1], "\n"
-    else:
-        separator = _separator(preview)
-    reader = csv.reader(chain(preview, lines), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(chain(preview, lines), delimiter=_separator(preview), skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
@@ -62,99 +54,41 @@ def clean(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r'^="(.*)"$', r"\1", cell))
 
 
-def is_index(title: str) -> bool:
-    """Whether a column with this title only numbers or names the rows."""
-    return " ".join(words(title)) in _INDEX_NAMES
-
-
-def label_columns(titles: dict[int, str]) -> list[int]:
-    """Of columns by their titles, those that could be the labels. The plainest title wins."""
-    said = {column: words(title) for column, title in titles.items()}
-    return (
-        [column for column in said if said[column] in (["label"], ["labels"])]
-        or [column for column in said if len(said[column]) == 1 and said[column][0] in _LABEL_WORDS]
-        or [column for column in said if set(said[column]) & set(_LABEL_WORDS)]
-        or [column for column in said if not is_index(titles[column])]
-    )
-
-
-def parse_labels(cells: dict[int, str], path: Path) -> np.ndarray:
-    """Labels, given by line: integers if all are, else text."""
-    integers = {line: _integer(cell) for line, cell in cells.items()}
-    others = [line for line in cells if integers[line] is None]
-    numeric = len(others) < len(cells) and all(cells[line] in _MISSING_NUMBER for line in others)
-    for line in others:
-        if numeric or cells[line] in _MISSING:
-            raise DataError(
-                f"{path}, line {line}: the label is missing ({cells[line]!r}); "
-                "fill it in, or remove the row"
-            )
-        if "\n" in cells[line] or "\r" in cells[line]:
-            raise DataError(f"{path}, line {line}: the label spans lines; close its quote")
-    if not others:
-        return np.array(list(integers.values()))
-    if len(others) == 1 and len(cells) > 3:
-        raise DataError(
-            f"{path}, line {others[0]}: the label {cells[others[0]]!r} is the only one that isn't "
-            "a whole number; mend it, or remove the row"
-        )
-    labels = list(cells.values())
-    if labels[-1].lower() in ("total", "grand total", "sum") and labels.count(labels[-1]) == 1:
-        raise DataError(f"{path}, line {max(cells)} is a row of totals; remove it")
-    _warn_of_twins(sorted(set(labels)), path)
-    return np.array(labels)
-
-
-def _integer(cell: str) -> int | None:
-    """The whole number that a cell spells, as 3, 3.0 and 3e+00 do."""
-    number = Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
-    return int(number) if number is not None and abs(number) < 2**63 and number % 1 == 0 else None
-
-
-def _warn_of_twins(classes: list[str], path: Path) -> None:
-    # Single letters are let through: "a" and "A" are rightly two classes.
-    plain = {
-        name: unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        for name in classes
-        if len(name) > 1
-    }
-    counts = Counter(plain.values())
-    if twins := [name for name in plain if counts[plain[name]] > 1]:
-        warn(f"{path}: these labels look alike, but are separate classes: {listing(twins)}")
-
-
 def _lines(path: Path) -> Iterator[str]:
     with opened(path) as stream:
-        encoding = _encoding(stream.read(4))
+        encoding = _encoding(stream.read(_MAX_LINE))
+        if not encoding.lower().startswith("utf"):
+            warn(f"{path} is read in the encoding {encoding}; save it as UTF-8 if that is wrong")
         stream.seek(0)
-        # Bytes that aren't UTF-8 survive as surrogates, to be decoded again below.
-        errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
-        warned = False
-        with io.TextIOWrapper(stream, encoding, errors) as text:
-            while line := text.readline(_MAX_LINE):
-                if "\0" in line or len(line) == _MAX_LINE:
-                    raise DataError(f"{path} is not a text table; save it as CSV in UTF-8")
-                if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                    line = line.encode("utf-8", errors).decode("cp1252", "replace")
-                    if not warned:
-                        warn(f"{path} is read as Windows-1252; save it as UTF-8 if that is wrong")
-                    warned = True
-                yield line.rstrip("\x1a")  # DOS's end-of-file mark
+        with io.TextIOWrapper(stream, encoding) as text:
+            try:
+                while line := text.readline(_MAX_LINE):
+                    if "\0" in line or len(line) == _MAX_LINE:
+                        raise DataError(f"{path} is not a text table; save it as CSV in UTF-8")
+                    yield line.rstrip("\x1a")  # DOS's end-of-file mark
+            except UnicodeError:
+                raise DataError(f"{path} is in an unknown encoding; save it as UTF-8") from None
 
 
 def _encoding(start: bytes) -> str:
-    if start in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        return "utf-32"
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    return {1: "utf-16-le", 0: "utf-16-be"}.get(start.find(0), "utf-8-sig")
+    import chardet
+
+    # Figures, file names and repeats would drown the few words that show the encoding.
+    lines = (line for line in start.splitlines() if not line.isascii())
+    cells = {cell: 0 for line in lines for cell in re.split(b"[,;\t]", line) if not cell.isascii()}
+    sample = start if b"\0" in start else b" ".join(cells)
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _separator(lines: list[str]) -> str:
-    """The mark on the most lines. The comma loses ties, since it may be a decimal mark."""
-    bare = [re.sub(r'"[^"]*"', "x", line).strip("\n ") for line in lines]
-    bare = [line for line in bare if line and not line.startswith("#")]
-    counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
-    best = max(counts, key=counts.__getitem__)
-    spaced = sum(" " in line for line in bare)
-    return " " if 2 * counts[best] < len(bare) and spaced > counts[best] else best
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    sample = "".join(lines)[:_SAMPLE]
+    # Names and labels are full of spaces, so a space separates only where nothing else could.
+    is_marked = 2 * sum(any(mark in line for mark in _SEPARATORS) for line in lines) >= len(lines)
+    marks = [mark for mark in _SEPARATORS + " " * (not is_marked) if mark in sample] or [","]
+    dialects = [SimpleDialect(mark, '"', "") for mark in marks]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    return max(zip(marks, dialects, strict=True), key=lambda each: scores[each[1]].Q or 0)[0]

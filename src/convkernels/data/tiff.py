@@ -1,0 +1,109 @@
+"""Scientific TIFFs, through tifffile: deep, signed, floating-point, planar, or of many channels."""
+
+import math
+from importlib.util import find_spec
+from typing import IO, Any
+
+import numpy as np
+
+from .shades import Picture, check_size, over_white, scaled, upright
+
+FIRST_ONLY = (
+    "only the first of several pages or frames is read; if those are channels, save them as an "
+    "ImageJ or OME TIFF that says so"
+)
+
+_WHITE_IS_ZERO, _GREY, _RGB = 0, 1, 2  # the tag PhotometricInterpretation
+_PREMULTIPLIED, _ALPHA = 1, 2  # the tag ExtraSamples
+_BUILT_IN = (1, 8, 32773, 32946, 34925)  # the tag Compression: none, Deflate, PackBits, LZMA
+_PILLOWS = (2, 3, 4, 6)  # fax and old JPEG, which not every release of imagecodecs has
+_THUMBNAIL_OR_MASK = 0b101  # the tag NewSubfileType
+_INSTALL = "install the extra `codecs` (pip install imagecodecs)"
+_BAND_AS_ALPHA = (
+    "a channel that the file marks as transparency is used so, but looks like a band of its own; "
+    "if it is one, save it as an unspecified extra sample"
+)
+
+
+def decode(file: IO[bytes], eight_bits: bool) -> Picture | str:
+    """The picture. For a file that is better left to Pillow, only the remark on it."""
+    import tifffile
+
+    with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise ValueError("it is truncated or damaged")
+        series: Any = tiff.series[0]
+        page = series.keyframe
+        stained = "C" in series.axes and not series.is_multifile
+        whole = series if stained else page
+        sizes = dict(zip(whole.axes, whole.shape, strict=True))
+        kept = [axis for axis in "YXCS" if axis in sizes]
+        values = math.prod(sizes[axis] for axis in kept)
+        several = any(
+            not each.keyframe.subfiletype & _THUMBNAIL_OR_MASK for each in tiff.series[1:]
+        )
+        remark = FIRST_ONLY if several or series.size > values else ""
+        check_size(sizes["Y"], sizes["X"], math.prod(whole.shape) // (sizes["Y"] * sizes["X"]))
+
+        if page.photometric > _RGB and not stained:  # palettes, CMYK, JPEG's YCbCr
+            return remark
+        if not _has_codec(page):
+            if stained or not _pillow_can(page):
+                raise ValueError(f"to read its compression, {_INSTALL}")
+            cut = page.photometric == _RGB and page.bitspersample > 8 and not eight_bits
+            return f"only the top 8 bits are read; for all of them, {_INSTALL}" if cut else remark
+        samples = whole.asarray().reshape(whole.shape)
+        samples = samples[tuple(slice(None) if axis in kept else 0 for axis in whole.axes)]
+        order = [axis for axis in whole.axes if axis in kept]
+        samples = samples.transpose([order.index(axis) for axis in kept])
+        picture = _interpret(samples.reshape(sizes["Y"], sizes["X"], -1), page, eight_bits)
+        pixels = upright(picture.pixels, page.tags.valueof("Orientation"))
+    return Picture(pixels, picture.colours, remark or picture.remark)
+
+
+def _interpret(samples: np.ndarray, page: Any, eight_bits: bool) -> Picture:
+    colours, bits = 3 if page.photometric == _RGB else 1, page.bitspersample
+    if samples.dtype.kind == "c":
+        raise ValueError("its values are complex; save their magnitudes")
+    if eight_bits and colours == 3 and samples.dtype == np.uint16:
+        samples, bits = samples >> 8, 8  # as Pillow cuts colour
+    pixels = scaled(samples, bits)
+    roles = _extra_samples(page) if samples.shape[2] == page.samplesperpixel else ()
+    alphas = [colours + index for index, role in enumerate(roles) if role]
+    alpha, pixels = pixels[..., alphas[:1]], np.delete(pixels, alphas[:1], axis=2)
+    if page.photometric == _WHITE_IS_ZERO:
+        pixels = 255 - pixels
+    if not alphas:
+        return Picture(pixels, colours)
+    pixels = over_white(pixels, alpha, roles[alphas[0] - colours] == _PREMULTIPLIED)
+    is_band = ((alpha != 0) & (alpha != 255)).mean() > 0.5 and alpha.min() < alpha.max()
+    return Picture(pixels, colours, _BAND_AS_ALPHA if is_band else "")
+
+
+def _extra_samples(page: Any) -> tuple[int, ...]:
+    """Old programs wrote RGBA without saying so."""
+    is_rgba = page.photometric == _RGB and page.samplesperpixel == 4
+    return tuple(page.extrasamples) or ((_ALPHA,) if is_rgba else ())
+
+
+def _has_codec(page: Any) -> bool:
+    is_simple = page.predictor in (1, 2) and page.bitspersample in (1, 8, 16, 32, 64)
+    if page.compression in _BUILT_IN and is_simple:
+        return True
+    return page.compression not in _PILLOWS and find_spec("imagecodecs") is not None
+
+
+def _pillow_can(page: Any) -> bool:
+    """Whether Pillow gives the true shades of all channels, if perhaps at 8 bits."""
+    colours = 3 if page.photometric == _RGB else 1
+    if page.samplesperpixel != colours + any(_extra_samples(page)):
+        return False
+    if page.parent.is_bigtiff and page.parent.byteorder == ">":
+        return False
+    if page.bitspersample <= 8:
+        return page.sampleformat == 1
+    if page.samplesperpixel > 1:
+        return page.dtype == np.uint16 and colours == 3 and page.planarconfig == 1
+    # It swaps the bytes of compressed signed and floating-point samples twice.
+    native = page.parent.byteorder == "<" and page.dtype in (np.int16, np.int32, np.float32)
+    return page.photometric == _GREY and (native or page.dtype == np.uint16)

@@ -1,0 +1,222 @@
+"""The classes are the ones that were meant, or a message names the doubt."""
+
+from contextlib import nullcontext
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from convkernels.data import DataError, finder, load
+from convkernels.data.loading import load_like
+
+from .files import pixels, values, write_pictures
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+MODEL = np.zeros((1, 4, 4, 1), np.uint8)
+
+
+def folders(root, text):
+    write_pictures(root, *(f"{folder}/1.png" for folder in text.split(",")))
+    return load(root)
+
+
+def listed(root, header, cells, encoding="utf-8"):
+    names = [f"p{index}.png" for index in range(len(cells))]
+    write_pictures(root, *names)
+    rows = [header, *(f"{name},{cell}" for name, cell in zip(names, cells, strict=True))]
+    (root / "table.csv").write_bytes("\n".join(rows).encode(encoding))
+    return root
+
+
+@pytest.mark.parametrize("name", ["dev", "eval", "Holdout", "testset", "seg_test", "Test Set"])
+def test_splits_by_other_names(tmp_path, name):
+    data = folders(tmp_path, f"train/a,train/b,{name}/a,{name}/b")
+    assert (data.train.labels.tolist(), values(data.test)) == (["a", "b"], [2, 3])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "negative test,positive test",
+        "stress test,weight training",
+        "control,test",
+        "dev,ops",
+        "test_a,test_b",
+        ".5mm,1mm",
+        "A,a",
+        "A+,A-",
+    ],
+)
+def test_folders_that_are_classes(tmp_path, text):
+    data = folders(tmp_path, text)
+    assert (data.train.labels.tolist(), data.test) == (text.split(","), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learn/a,learn/b,check/a,check/b", "check, learn are taken as the classes"),
+        ("train/a,train/b,unseen/a,unseen/b", "train, unseen are taken as the classes"),
+        ("train,test,extra", "if they are splits"),
+        ("cat,Cat,dog", "'Cat' and 'cat'"),
+        ("big cat,big_cat", "'big cat' and 'big_cat'"),
+        ("cat,cat ", "'cat' and 'cat '"),
+        ("1,1.0,01", "'01' and '1' and '1.0'"),
+        ("train/cat,train/dog,test/cats,test/dog", "training lacks: cats"),
+        (".NET,C,Java", r"hidden folders are left out: \.NET"),
+        (",".join(f"{k / 7:.2f}" for k in range(12)), "12 different numbers.*measurements"),
+    ],
+)
+def test_doubtful_folders_get_a_warning(tmp_path, text, message):
+    with pytest.warns(UserWarning, match=message):
+        folders(tmp_path, text)
+
+
+def test_a_notebooks_copies_are_no_class(tmp_path):
+    assert folders(tmp_path, "a,b,.ipynb_checkpoints").train.labels.tolist() == ["a", "b"]
+
+
+def test_twins_in_an_array_are_named(tmp_path):
+    np.savez(tmp_path / "a.npz", x=pixels(2, 4, 4), y=["cat", "CAT"])
+    with pytest.warns(UserWarning, match="'CAT' and 'cat'"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("file,label", ["1", "1.0", "none", "none"], ["1", "1", "none", "none"]),
+        ("file,label", ["0.5", "1.0", "1.5"], ["0.5", "1.0", "1.5"]),
+        ("file,label", ['"0,5"', "1.25E+00", "2.5"], ["0.5", "1.25", "2.5"]),
+        ("file,label", ['"1,234"', '"2,5"'], ["1,234", "2,5"]),
+        ("file,label\n(name),(grade)", ["a", "b"], ["a", "b"]),
+        ("x,y", ["a", "b"], ["a", "b"]),
+        ("file,x,y,class", ["1,2,a", "3,4,b"], ["a", "b"]),
+        ("filename, cat, dog", [" 1, 0", " 0, 1"], ["cat", "dog"]),
+        ("image,MEL,NV,BCC", ["0.0,1.0,0.0", "1.0,0.0,0.0"], ["NV", "MEL"]),
+        ("file,class_a,b", ["TRUE,FALSE", "FALSE,TRUE"], ["class_a", "b"]),
+        ("file,label,blurred", ["1,0", "0,1"], [1, 0]),
+    ],
+)
+def test_the_column_of_labels(tmp_path, header, cells, expected):
+    assert load(listed(tmp_path, header, cells)).train.labels.tolist() == expected
+
+
+@pytest.mark.parametrize("titles", ["x,y,diagnosis", "y_min,y_max,class_id", "a,b,tumour class"])
+def test_a_column_that_is_chosen_among_others_is_named(tmp_path, titles):
+    with pytest.warns(UserWarning, match=f"taken from {titles.split(',')[2]}"):
+        train = load(listed(tmp_path, f"file,{titles}", ["1,2,a", "3,4,b"])).train
+    assert train.labels.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "message"),
+    [
+        ("file,label_source,diagnosis", ["x,a", "y,b"], "labels in label_source, diagnosis"),
+        ("file,x,y", ["1,2", "3,4"], "has no labels"),
+        ("file,cat,dog", ["1,0", "1,1"], "multi-label: line 3 marks cat, dog"),
+        ("file,cat,dog", ["1,0", "0,0"], "line 3: the label is missing"),
+    ],
+)
+def test_a_table_without_one_label_for_each_is_refused(tmp_path, header, cells, message):
+    with pytest.raises(DataError, match=message):
+        load(listed(tmp_path, header, cells), labels=tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", ["Größe", "crème"]),
+        ("cp1251", ["кошка", "собака"]),
+        ("shift_jis", ["良品", "不良品"]),
+        ("gbk", ["正常", "肺炎"]),
+        ("euc_kr", ["고양이", "개"]),
+    ],
+)
+def test_other_encodings(tmp_path, encoding, names):
+    with pytest.warns(UserWarning, match="is read in the encoding"):
+        train = load(listed(tmp_path, "file,label", names * 30, encoding)).train
+    assert train.labels.tolist() == names * 30
+
+
+def test_spaces_in_names_separate_nothing(tmp_path):
+    names = ["Scan of 1 May at 10.00.png", "Scan of 2 May at 11.00.png"]
+    write_pictures(tmp_path, *names)
+    (tmp_path / "a.csv").write_text(f"{names[0]},big cat\n{names[1]},big dog\n")
+    assert load(tmp_path).train.labels.tolist() == ["big cat", "big dog"]
+
+
+@pytest.mark.parametrize("places", [["a/info", "b/info"], ["exposures"], ["a/0", "a/1"]])
+def test_stray_tables_leave_the_folders_as_classes(tmp_path, places):
+    names = [f"{folder}/{index}.png" for index in range(4) for folder in "ab"]
+    write_pictures(tmp_path, *names)
+    for place in places:
+        own = [name for name in names if place == "exposures" or name[0] == place[0]]
+        rows = "".join(f"{name},{index}\n" for index, name in enumerate(own))
+        (tmp_path / f"{place}.csv").write_text("file,exposure\n" + rows)
+    with pytest.warns(UserWarning, match="not used as labels") as caught:
+        assert load(tmp_path).train.labels.tolist() == ["a", "b"] * 4
+    assert len(caught) == 1
+
+
+def test_stray_tables_do_not_each_cost_a_pass_over_the_pictures(tmp_path):
+    write_pictures(tmp_path, *(f"p{index}/scan.png" for index in range(40)))
+    for index in range(40):
+        (tmp_path / f"p{index}/info.csv").write_text("file,exposure\nscan.png,long\n")
+    counting = mock.patch.object(finder, "clean", wraps=finder.clean)
+    with counting as clean, pytest.warns(UserWarning, match="and 30 more"):
+        load(tmp_path)
+    assert 40 <= clean.call_count < 4 * 40
+
+
+def test_a_table_in_each_batchs_folder(tmp_path):
+    listed(tmp_path / "may", "file,label", ["a", "b"])
+    listed(tmp_path / "june", "file,label", ["c"])
+    with pytest.warns(UserWarning, match="not from the folders' names"):
+        train = load(tmp_path).train
+    expected = {"may/p0.png": "a", "may/p1.png": "b", "june/p0.png": "c"}
+    assert dict(zip(train.names, train.labels, strict=True)) == expected
+
+
+def test_roboflows_splits(tmp_path):
+    listed(tmp_path / "train", "filename, cat, dog", [" 1, 0", " 0, 1"])
+    listed(tmp_path / "valid", "filename, cat, dog", [" 0, 1", " 1, 0"])
+    data = load(tmp_path)
+    assert [*data.train.labels, *data.test.labels] == ["cat", "dog", "dog", "cat"]
+
+
+@pytest.mark.parametrize("rows", ["p0.png,a\np1.png,\n", "p1.png,a\n", "p0.png,a\ngone.png,b\n"])
+def test_every_picture_is_predicted_on_whatever_its_table_lacks(tmp_path, rows):
+    write_pictures(tmp_path, "p0.png", "p1.png")
+    (tmp_path / "labels.csv").write_text("file,label\n" + rows)
+    with pytest.warns(UserWarning, match="gone") if "gone" in rows else nullcontext():
+        train = load_like(tmp_path, MODEL, "auto").train
+    assert (sorted(values(train)), train.labels) == ([0, 1], None)
+
+
+def test_rows_of_pixels_are_predicted_on_without_their_labels(tmp_path):
+    (tmp_path / "a.csv").write_text("label,p0,p1,p2,p3\n7,1,1,1,1\n,2,2,2,2\n")
+    assert values(load_like(tmp_path, MODEL, "auto").train) == [1, 2]
+    with pytest.raises(DataError, match="line 3: the label is missing"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("emotion,pixels,Usage", "{0},{1},{2}"), ("emotion, Usage, pixels", '{0},{2},"{1}"')],
+)
+def test_fer2013(tmp_path, header, row):
+    parts = ["Training", "Training", "PublicTest", "PrivateTest"]
+    rows = [row.format(k % 2, f"{k} 10 20 30", part) for k, part in enumerate(parts)]
+    (tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    with pytest.warns(UserWarning, match="val is not used"):
+        data = load(tmp_path)
+    assert data.train.images[..., 0].tolist() == [[[0, 10], [20, 30]], [[1, 10], [20, 30]]]
+    assert [*data.train.labels, *data.test.labels, *values(data.test)] == [0, 1, 1, 3]
+
+
+def test_a_matlab_file_is_refused_by_name(tmp_path):
+    (tmp_path / "train_32x32.mat").write_bytes(b"MATLAB 5.0 MAT-file")
+    with pytest.raises(DataError, match=r"32x32\.mat is a MATLAB file.*loadmat"):
+        load(tmp_path)
