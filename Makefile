@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv-lowest
+LOWEST_TESTS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-lowest benchmark
 
 demo: .venv/.installed
 	$(BIN)/convkernels demo
@@ -12,6 +14,16 @@ test: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The oldest release of each dependency that pyproject.toml allows, but for PyTorch and CuPy.
+# Use Python 3.11, for which they all have wheels.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --upgrade "pip>=25.1" uv
+	$(LOWEST)/bin/uv pip compile --quiet pyproject.toml --extra codecs --extra dask --no-deps \
+		--python $(LOWEST) --resolution lowest-direct --output-file $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/lowest.txt --group dev --editable .
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -q $(LOWEST_TESTS)
 
 benchmark: .venv/.installed
 	$(BIN)/python benchmarks/kernels.py
