@@ -120,7 +120,7 @@ def test_the_report_is_self_contained_and_names_stay_text(run, pictures):
 @pytest.mark.parametrize("options", ["", "--zca"])
 def test_fit_decodes_each_picture_once_and_prepares_each_job_once(run, pictures, options):
     with (
-        mock.patch.object(decoding, "_decode", wraps=decoding._decode) as decoded,
+        mock.patch.object(decoding, "decode", wraps=decoding.decode) as decoded,
         mock.patch.object(Preprocessing, "fit", wraps=Preprocessing.fit) as preprocessed,
         mock.patch.object(Gram, "__init__", autospec=True, side_effect=Gram.__init__) as planned,
     ):

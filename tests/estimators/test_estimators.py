@@ -141,3 +141,11 @@ def test_a_store_under_the_home_folder_has_the_factor_spill_beside_it(tmp_path, 
     monkeypatch.chdir(tmp_path)
     ck.KernelClassifier(NET, store="~/k", memory=4000).fit(X, Y)
     assert [path.name for path in tmp_path.iterdir()] == ["k"]
+
+
+@pytest.mark.parametrize("factor", [257, 1 / 16])
+def test_pixels_of_another_depth_get_a_warning(factor):
+    images = np.random.default_rng(0).integers(0, 256, (4, 4, 4))
+    model = ck.KernelClassifier(ck.presets.lap_net(1)).fit(images, [0, 1, 0, 1])
+    with pytest.warns(UserWarning, match="scales differ"):
+        model.predict(images * factor)

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import time
 from dataclasses import replace
 
@@ -144,6 +145,23 @@ def test_connecting_says_when_nothing_answers(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ConnectionError, match="no Dask scheduler"), cluster.connect(address):
             pass
+
+
+@pytest.mark.parametrize("greeting", [b"HTTP/1.1 400 Bad Request\r\n\r\n", b"SSH-2.0-x\r\n", b""])
+def test_connecting_blames_the_address_of_another_server(greeting, monkeypatch):
+    def serve():
+        with server.accept()[0] as connection:
+            connection.sendall(greeting)
+            done.wait(30)
+
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
+    done = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match="no Dask scheduler"), cluster.connect(address):
+            pass
+    done.set()
 
 
 @pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:port"])

@@ -3,8 +3,11 @@
 They import the library inside their functions, so that ``--help`` stays quick.
 """
 
+import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -58,8 +61,9 @@ def main() -> None:
     """Run the command. What a user can put right is a message, and never a traceback."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # names may not fit the terminal's encoding
-            stream.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings(), showing(True):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    with warnings.catch_warnings(), showing(True), _unwinding():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}", "yellow")
         try:
             app()
@@ -68,6 +72,20 @@ def main() -> None:
         except (ValueError, OSError, ImportError, MemoryError) as error:
             tell(f"Error: {_describe(error)}", "red")
             sys.exit(1)
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Clean up after `kill` or a closed terminal as after Ctrl-C, unless told to ignore them."""
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _describe(error: Exception) -> str:

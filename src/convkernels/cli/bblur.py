@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
+from .destinations import check_picture, check_writable
 from .options import Device, Json, Plot, Seed, Test, whole_numbers
-from .output import check_picture, check_writable, say_json, say_table, write_figure
+from .output import say_json, say_table, write_figure
 from .source import Source
 
 
@@ -26,7 +27,7 @@ def bblur(
     """Train a 10-layer CNN with a box blur before its fixed last layer. Needs PyTorch."""
     from ..experiments import bblur as experiment
 
-    check_writable(plot, inputs=[source.data])
+    check_writable(plot, inputs=[source.data, source.labels])
     check_picture(plot)
     sizes = whole_numbers("--radii", radii)
     training, testing = source.split(source.load(), test, seed)

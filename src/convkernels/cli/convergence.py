@@ -5,8 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from ..presets import lap_net
+from .destinations import check_picture, check_writable
 from .options import Data, Device, Json, Network, Plot, Seed, whole_numbers
-from .output import check_picture, check_writable, say_json, say_table, write_figure
+from .output import say_json, say_table, write_figure
 
 
 def convergence(

@@ -3,9 +3,10 @@
 import time
 
 from .._progress import duration
+from .destinations import check_writable
 from .method import MethodOptions
 from .options import DryRun, Json, Report, RuntimeOptions, Store, Test
-from .output import check_writable, may_start, say, say_json, write_text
+from .output import may_start, say, say_json, write_text
 from .source import Source
 
 
@@ -27,7 +28,7 @@ def evaluate(
     from ..method import prepare
     from ..method.assessment import on_test_images
 
-    check_writable(report, inputs=[source.data, source.labels, options.network])
+    check_writable(report, inputs=[source.data, source.labels, options.network], store=store)
     dataset = source.load()
     train, held = source.split(dataset, test, options.seed)
     with running.connected(store) as runtime:

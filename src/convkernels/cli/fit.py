@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._progress import duration
+from .destinations import check_writable
 from .method import MethodOptions
 from .options import DryRun, Json, Report, RuntimeOptions, Store
-from .output import check_writable, may_start, say, say_json, tell, write_text
+from .output import may_start, say, say_json, tell, write_text
 from .source import Source
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def fit(
     from ..method.assessment import by_leave_one_out
     from ..method.options import read_network
 
-    check_writable(out, report, inputs=[source.data, source.labels, options.network])
+    check_writable(out, report, inputs=[source.data, source.labels, options.network], store=store)
     given, open_ended = options.parsed(), read_network(options.network) is None
     side_for = partial(choosing.picture_side, most=source.train, **given)
     dataset = source.load(side_for=side_for if open_ended else None)

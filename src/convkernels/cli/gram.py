@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from .destinations import check_writable
 from .method import MethodOptions
 from .options import DryRun, Json, RuntimeOptions
-from .output import check_writable, may_start, say, say_json
+from .output import may_start, say, say_json
 from .source import Source
 
 
@@ -22,14 +23,14 @@ def gram(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """RuntimeOptions the training images' kernel matrix into a store. Running it again resumes.
+    """Compute the training images' kernel matrix into a store. Running it again resumes.
 
     With the same options, `evaluate --store` reuses it, if the data has its own test split.
     """
     from ..gram.store import fill
     from ..method import prepare, splits
 
-    check_writable(npy, inputs=[source.data, source.labels, options.network])
+    check_writable(npy, inputs=[source.data, source.labels, options.network], store=out)
     dataset = source.load(labelled=False)
     images = splits.first(dataset.train, source.train, "--train").images
     with running.connected(out) as runtime:

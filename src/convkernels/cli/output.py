@@ -1,7 +1,6 @@
 """Results go to standard output, and remarks to standard error. Text is never read as markup."""
 
 import json
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,28 +74,6 @@ def _say_cost(cost: "Cost", as_json: bool) -> None:
     say(f"Time     {duration(cost.seconds)} on this machine ({parts})")
     say(f"Memory   {size_text(cost.memory_bytes)}, beyond the images")
     say(f"Disk     {size_text(cost.disk_bytes) if cost.disk_bytes else 'none'}")
-
-
-def check_writable(*paths: Path | None, inputs: Sequence[str | Path | None]) -> None:
-    """Fail now, and not when the work is done."""
-    taken = [Path(each).resolve() for each in inputs if each]
-    for path in filter(None, paths):
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder; name a file")
-        if path.resolve() in taken:
-            raise ValueError(
-                f"{path} would overwrite an input or another output; name another file"
-            )
-        taken.append(path.resolve())
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise ValueError(f"cannot write {path}: permission denied")
-
-
-def check_picture(path: Path | None) -> None:
-    if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
-        raise ValueError(f"{path} must end in .png, .pdf, .svg or .jpg")
 
 
 def write_text(path: Path, text: str) -> None:

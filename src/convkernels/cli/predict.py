@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from .destinations import check_writable
 from .options import ChannelAxis, Data, RuntimeOptions, option
-from .output import check_writable, tell, write_text
+from .output import tell, write_text
 
 
 def predict(
@@ -25,20 +26,14 @@ def predict(
     """Label images with a saved model, as a CSV of file, label and probability."""
     import numpy as np
 
-    from ..data import load
+    from ..data.loading import load_like
     from ..method import model_file
     from ..method.labels import same_labels
     from ..report import prediction_columns, render_csv
 
     check_writable(out, inputs=[model, data])
     fitted, _ = model_file.read(model, "KernelClassifier")
-    height, width, channels = fitted.image_shape
-    dataset = load(
-        data,
-        size=(height, width),
-        channels=channels if channels in (1, 3) else None,
-        channel_axis="auto" if channel_axis is None else channel_axis,
-    )
+    dataset = load_like(data, fitted.images, "auto" if channel_axis is None else channel_axis)
     chosen = dataset.test if dataset.test is not None and split == "test" else dataset.train
     if dataset.test is not None:
         tell(f"Labelling the {split} split; --split chooses.")

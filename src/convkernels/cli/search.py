@@ -10,6 +10,7 @@ import typer
 from ..layers import Layer
 from ..network_file import to_json
 from ..presets import lap_net
+from .destinations import check_writable
 from .options import Json, Network, RuntimeOptions, Seed, option
 from .output import say, say_json, say_table, write_text
 from .source import Source
@@ -48,12 +49,13 @@ def search(
         rival = read_network(network)
         networks.append(lap_net(5) if rival is None else rival)
     out.mkdir(parents=True, exist_ok=True)
+    log, winner = out / "trials.json", out / "best.json"
+    check_writable(log, winner, inputs=[source.data, source.labels, network])
     with running.connected() as runtime:
-        ranked = experiment.search(train, held, networks, out / "trials.json", runtime)
+        ranked = experiment.search(train, held, networks, log, runtime)
     if ranked[0].accuracy is None:
         raise ValueError(f"every trial failed, the first because {ranked[0].failure}")
 
-    winner = out / "best.json"
     write_text(winner, to_json(ranked[0].network))
     if as_json:
         entries = [vars(trial) | {"network": repr(trial.network)} for trial in ranked]

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .destinations import check_picture, check_writable
 from .method import FixedOptions
 from .options import DryRun, Json, Plot, RuntimeOptions, Store, Test, option, whole_numbers
 from .output import (
-    check_picture,
-    check_writable,
     may_start,
     say,
     say_json,
@@ -55,7 +54,7 @@ def sweep(
     from ..experiments import sweep as experiment
     from ..method import prepare
 
-    check_writable(out, plot, inputs=[source.data, source.labels, options.network])
+    check_writable(out, plot, inputs=[source.data, source.labels, options.network], store=store)
     check_picture(plot)
     train, held = source.split(source.load(), test, options.seed)
     grid, method = experiment.from_options(

@@ -4,6 +4,7 @@ Each task carries its own two blocks of images. Nothing is scattered, so a worke
 nothing with it that the scheduler cannot make again.
 """
 
+import asyncio
 import logging
 import queue
 import sys
@@ -45,13 +46,27 @@ def connect(address: str) -> Iterator[Any]:
     if not address:  # Dask would start a cluster of its own
         raise ValueError(f"the scheduler's address is empty; {remedy}")
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
         raise ConnectionError(f"no Dask scheduler answers at {address}; {remedy}") from error
     except ValueError as error:
         raise ValueError(f"{address!r} is not a scheduler's address ({error}); {remedy}") from None
+    except Exception as error:  # another server's greeting, read as Dask's, can raise anything
+        raise ConnectionError(
+            f"what answers at {address} is no Dask scheduler; {remedy}"
+        ) from error
     with client:
         yield client
+
+
+async def _greet(address: str) -> None:
+    """A `Client` waits for ever on a server that says nothing, and can't close if it is refused."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
+        if (await server.identity())["type"] != "Scheduler":  # a worker's port
+            raise ConnectionError
 
 
 def check_client(client: object) -> None:

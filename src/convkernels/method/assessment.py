@@ -1,6 +1,5 @@
 """A classifier's held-out predictions, and which training images lie behind its mistakes."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -44,10 +43,12 @@ class Assessment:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval for the accuracy."""
-        n, p, z = len(self.labels), self.accuracy, 1.959964
-        half = z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-        low, high = ((p + z * z / (2 * n) + sign * half) / (1 + z * z / n) for sign in (-1, 1))
-        return max(low, 0.0), min(high, 1.0)
+        from scipy.stats import binomtest
+
+        low, high = binomtest(int(self.correct.sum()), len(self.labels)).proportion_ci(
+            0.95, "wilson"
+        )
+        return float(low), float(high)
 
     @property
     def calibration_error(self) -> float:

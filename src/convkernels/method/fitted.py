@@ -110,8 +110,9 @@ class Fitted:
 
 
 def warn_of_other_scale(peak: float, training_peak: float) -> None:
-    """Catch bytes given to a model of pixels in [0, 1], and the reverse."""
-    if 0 < min(peak, training_peak) <= 1 and max(peak, training_peak) > 32:
+    """Catch mixtures of pixels in [0, 1], bytes, 12 bits and 16 bits."""
+    low, high = sorted((peak, training_peak))
+    if low > 0 and high > max(32, 12 * low):
         warnings.warn(
             f"these pixels reach {peak:g} and the training images' {training_peak:g}; if their "
             "scales differ, the predictions mean nothing",
