@@ -158,6 +158,18 @@ def test_frames_that_are_left_out_are_named(tmp_path, name):
         assert load(tmp_path).train.images.max() == 10
 
 
+@pytest.mark.parametrize("count", [2, 5])
+def test_an_array_that_was_saved_with_its_channels_last(count):
+    samples = pixels(12, 10, count)
+    assert_array_equal(read_back("a.tif", lambda path: tifffile.imwrite(path, samples)), samples)
+
+
+def test_damaged_exif_data_costs_only_the_rotation(tmp_path):
+    Image.new("L", (4, 4), 9).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
+    with pytest.warns(UserWarning, match="EXIF data is damaged"):
+        assert load(tmp_path).train.images.max() == 9
+
+
 def test_a_thumbnail_is_no_loss(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
         file.write(pixels(8, 8), metadata=None)

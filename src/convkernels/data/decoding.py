@@ -61,7 +61,10 @@ def _with_pillow(file: IO[bytes], path: Path, side: int, eight_bits: bool, remar
             ):
                 _with_spng(path, "RGB")
         if image.format != "TIFF":  # which Pillow has turned already
-            pixels = upright(pixels, image.getexif().get(_ORIENTATION))
+            try:
+                pixels = upright(pixels, image.getexif().get(_ORIENTATION))
+            except SyntaxError:
+                remark = "the EXIF data is damaged, so any rotation is unknown"
     return Picture(pixels, pixels.shape[2], remark)
 
 

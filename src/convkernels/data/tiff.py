@@ -18,6 +18,7 @@ _PREMULTIPLIED, _ALPHA = 1, 2  # the tag ExtraSamples
 _BUILT_IN = (1, 8, 32773, 32946, 34925)  # the tag Compression: none, Deflate, PackBits, LZMA
 _PILLOWS = (2, 3, 4, 6)  # fax and old JPEG, which not every release of imagecodecs has
 _THUMBNAIL_OR_MASK = 0b101  # the tag NewSubfileType
+_MOST_UNNAMED = 16  # channels, along an axis that the file doesn't name
 _INSTALL = "install the extra `codecs` (pip install imagecodecs)"
 _BAND_AS_ALPHA = (
     "a channel that the file marks as transparency is used so, but looks like a band of its own; "
@@ -34,9 +35,9 @@ def decode(file: IO[bytes], eight_bits: bool) -> Picture | str:
             raise ValueError("it is truncated or damaged")
         series: Any = tiff.series[0]
         page = series.keyframe
-        stained = "C" in series.axes and not series.is_multifile
-        whole = series if stained else page
-        sizes = dict(zip(whole.axes, whole.shape, strict=True))
+        stained = "C" in _axes(series) and not series.is_multifile
+        whole, axes = (series, _axes(series)) if stained else (page, page.axes)
+        sizes = dict(zip(axes, whole.shape, strict=True))
         kept = [axis for axis in "YXCS" if axis in sizes]
         values = math.prod(sizes[axis] for axis in kept)
         several = any(
@@ -46,19 +47,32 @@ def decode(file: IO[bytes], eight_bits: bool) -> Picture | str:
         check_size(sizes["Y"], sizes["X"], math.prod(whole.shape) // (sizes["Y"] * sizes["X"]))
 
         if page.photometric > _RGB and not stained:  # palettes, CMYK, JPEG's YCbCr
-            return remark
+            return (
+                "only the top 8 bits are read; save them as RGB"
+                if page.bitspersample > 8
+                else remark
+            )
         if not _has_codec(page):
             if stained or not _pillow_can(page):
                 raise ValueError(f"to read its compression, {_INSTALL}")
             cut = page.photometric == _RGB and page.bitspersample > 8 and not eight_bits
             return f"only the top 8 bits are read; for all of them, {_INSTALL}" if cut else remark
         samples = whole.asarray().reshape(whole.shape)
-        samples = samples[tuple(slice(None) if axis in kept else 0 for axis in whole.axes)]
-        order = [axis for axis in whole.axes if axis in kept]
+        samples = samples[tuple(slice(None) if axis in kept else 0 for axis in axes)]
+        order = [axis for axis in axes if axis in kept]
         samples = samples.transpose([order.index(axis) for axis in kept])
         picture = _interpret(samples.reshape(sizes["Y"], sizes["X"], -1), page, eight_bits)
         pixels = upright(picture.pixels, page.tags.valueof("Orientation"))
     return Picture(pixels, picture.colours, remark or picture.remark)
+
+
+def _axes(series: Any) -> str:
+    """`tifffile.imwrite` stores an array of (H, W, C) as H narrow pages, unless C is 3 or 4."""
+    if series.kind == "shaped" and series.axes == "QYX":
+        height, width, channels = series.shape
+        if channels <= _MOST_UNNAMED and 2 * channels <= min(height, width):
+            return "YXC"
+    return series.axes
 
 
 def _interpret(samples: np.ndarray, page: Any, eight_bits: bool) -> Picture:
