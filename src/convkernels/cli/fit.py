@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._progress import duration
+from .destinations import check_writable
 from .method import MethodOptions
 from .options import DryRun, Json, Report, RuntimeOptions, Store
-from .output import check_writable, may_start, say, say_json, tell, write_text
+from .output import may_start, say, say_json, tell, write_text
 from .source import Source
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def fit(
     from ..method import choosing, model_file, prepare, splits
     from ..method.assessment import by_leave_one_out
 
-    check_writable(out, report, inputs=[source.data, source.labels, options.network])
+    check_writable(out, report, inputs=[source.data, source.labels, options.network], store=store)
     given = replace(options.parsed(), size=source.shape)
     dataset = source.load(side_for=partial(choosing.picture_side, given))
     train = splits.training(dataset.train, source.train)

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from .destinations import check_writable
 from .method import MethodOptions
 from .options import DryRun, Json, RuntimeOptions
-from .output import check_writable, may_start, say, say_json
+from .output import may_start, say, say_json
 from .source import Source
 
 
@@ -31,7 +32,7 @@ def gram(
     from ..method import prepare, splits
     from ..method.exact import ExactJob
 
-    check_writable(npy, inputs=[source.data, source.labels, options.network])
+    check_writable(npy, inputs=[source.data, source.labels, options.network], store=out)
     dataset = source.load(labelled=False)
     images = splits.first(dataset.train, source.train, "--train").images
     with running.connected(out) as runtime:
