@@ -97,6 +97,8 @@ def _pool(layer: L.Layer, side: int) -> np.ndarray:
 def _activate(layer: L.Activation, state: np.ndarray) -> np.ndarray:
     cov, ntk = state
     variance = np.einsum("nijij->nij", cov)
+    if any(0 < each.max() < 1e-280 for each in variance[1:]):
+        raise ValueError("the variances are too small for the reference; use backend='cpu'")
     p = variance[[1, 1, 2]][:, :, :, None, None]
     q = variance[[2, 1, 2]][:, None, None, :, :]
     value, slope = expectations(layer, cov, p, q)
@@ -107,11 +109,15 @@ def expectations(
     layer: L.Activation, s: np.ndarray, p: np.ndarray, q: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """E[φ(u)φ(v)] and E[φ′(u)φ′(v)] for centred Gaussians of covariance s and variances p, q."""
-    det = np.maximum(p * q - s * s, 0)
+    # Scaled, since in a very deep network p·q vanishes long before p and q do.
+    norm = np.sqrt(p) * np.sqrt(q)
+    unit = np.ldexp(1.0, np.frexp(norm)[1])  # a power of two, so that nothing is rounded
+    gap = unit * np.sqrt(np.maximum((p / unit) * (q / unit) - (s / unit) ** 2, 0))
+    det = gap**2
     match layer:
         case L.ReLU():  # Cho and Saul 2009
-            rest = np.pi - np.arctan2(np.sqrt(det), s)
-            return (np.sqrt(det) + rest * s) / (2 * np.pi), rest / (2 * np.pi)
+            rest = np.pi - np.arctan2(gap, s)
+            return (gap + rest * s) / (2 * np.pi), rest / (2 * np.pi)
         case L.LeakyReLU(a):  # φ(u) = a·u + (1 − a)·max(u, 0)
             value, slope = expectations(L.ReLU(), s, p, q)
             return a * s + (1 - a) ** 2 * value, a + (1 - a) ** 2 * slope
@@ -125,7 +131,6 @@ def expectations(
             slope = angle + s / root * (1 / (1 + p) + 1 / (1 + q) + 1 / root**2)
             return value / (2 * np.pi), slope / (2 * np.pi)
         case L.Exponential(gamma):
-            norm = np.sqrt(p * q)
             decay = np.exp(gamma * (s / np.where(norm > 0, norm, 1) - 1))
             return norm * decay, gamma * decay
     raise TypeError(f"unknown layer {layer!r}")

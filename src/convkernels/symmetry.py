@@ -35,6 +35,11 @@ def check_fits(group: str, image_shape: tuple[int, ...]) -> None:
         )
 
 
+def unview(images: Any, which: int) -> Any:
+    """The images of which these are that view."""
+    return view(view(images, which & TRANSPOSED), which & ~TRANSPOSED)
+
+
 def view(images: Any, which: int) -> Any:
     """One view of (N, H, W, ...) images, without a copy."""
     images = images[:, :, ::-1] if which & MIRRORED else images

@@ -13,46 +13,12 @@ from PIL import Image
 
 import convkernels as ck
 from convkernels import data
-from convkernels.cli import main
 from convkernels.data import pictures as decoding
 from convkernels.experiments import search
 from convkernels.features import Preprocessing
 from convkernels.gram import Gram
 from convkernels.presets import lap_net
-from tests.samples import X_TEST, Y_TEST, X, Y
-
-NASTY = "=<b>&é"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command line, and return its standard output, or its error if it should fail."""
-    monkeypatch.chdir(tmp_path)
-    np.savez("data.npz", x_train=X, y_train=Y, x_test=X_TEST, y_test=Y_TEST)
-
-    def run(line, fails=False):
-        monkeypatch.setattr(sys, "argv", ["convkernels", *line.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        out, err = capsys.readouterr()
-        assert bool(ending.value.code) == fails, err
-        return err if fails else out
-
-    return run
-
-
-@pytest.fixture
-def pictures(run):
-    """Trousers and boots of mixed sizes; 30 are in class folders, and the rest in new/."""
-    sample = data.sample().train
-    chosen = sample[np.flatnonzero(np.isin(sample.labels, (1, 9)))[:40]]
-    names = [NASTY if label == 1 else "boots" for label in chosen.labels]
-    names[0] = "boots" if names[0] == NASTY else NASTY  # so that the report has a mistake to show
-    for k, (image, name) in enumerate(zip(chosen.images, names, strict=True)):
-        folder = Path("pictures", name) if k < 30 else Path("new")
-        folder.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image[..., 0]).resize((40 + k, 50)).save(folder / f"@<i>{k}.png")
-    return names
+from tests.samples import NASTY, X_TEST, Y_TEST, X, Y
 
 
 def test_evaluate_is_the_classifier(run):
@@ -117,7 +83,7 @@ def test_the_report_is_self_contained_and_names_stay_text(run, pictures):
     assert all(source.startswith("data:image/png") for source in sources)
 
 
-@pytest.mark.parametrize("options", ["", "--zca"])
+@pytest.mark.parametrize("options", ["--depth 3", "--zca"])
 def test_fit_decodes_each_picture_once_and_prepares_each_job_once(run, pictures, options):
     with (
         mock.patch.object(decoding, "decode", wraps=decoding.decode) as decoded,
@@ -127,9 +93,20 @@ def test_fit_decodes_each_picture_once_and_prepares_each_job_once(run, pictures,
         run(f"fit pictures --out my.model {options}")
     files = sorted(call.args[0] for call in decoded.call_args_list)
     assert files == sorted(Path("pictures").rglob("*.png"))
-    # One job tries the four candidates in one pass, and one fits the winner.
-    assert preprocessed.call_count == 2
+    # One job tries the four candidates in one pass, and one fits the winner. The lookout has two.
+    assert preprocessed.call_count == 2 + 2
     assert [len(call.args[1].outputs) for call in planned.call_args_list] == [4, 1]
+
+
+def test_the_default_fit_decodes_each_picture_once_and_prepares_each_scale_once(run, pictures):
+    with (
+        mock.patch.object(decoding, "decode", wraps=decoding.decode) as decoded,
+        mock.patch.object(Preprocessing, "fit", wraps=Preprocessing.fit) as preprocessed,
+    ):
+        run("fit pictures --out my.model --report report.html")
+    files = sorted(call.args[0] for call in decoded.call_args_list)
+    assert files == sorted(Path("pictures").rglob("*.png"))
+    assert preprocessed.call_count == 4 + 2  # the blend's scales, and the lookout's
 
 
 def test_the_searchs_validation_images_are_not_tested_on(run, monkeypatch):
@@ -144,7 +121,7 @@ def test_the_searchs_validation_images_are_not_tested_on(run, monkeypatch):
 def test_a_model_from_the_command_resizes_images_in_python_too(run):
     large = data.sample().train[:40]
     np.savez("large.npz", images=large.images, labels=large.labels)
-    run("fit large.npz --train 30 --out my.model")
+    run("fit large.npz --train 30 --depth 3 --out my.model")
     printed = [
         float(row["probability"])
         for row in csv.DictReader(run("predict my.model large.npz").splitlines())
@@ -154,17 +131,19 @@ def test_a_model_from_the_command_resizes_images_in_python_too(run):
     assert model.predict_proba(large.images).max(axis=1) == pytest.approx(printed, abs=1e-4)
 
 
-def test_fit_refuses_flips_when_they_change_the_label(run):
+@pytest.mark.parametrize("options", ["", "--depth 3"])
+def test_fit_refuses_flips_when_they_change_the_label(run, options):
     images = np.r_[X[Y == 9], X[Y == 7], X[Y == 9][:, :, ::-1], X[Y == 7][:, :, ::-1]]
     np.savez("facing.npz", images=images, labels=np.arange(len(images)) // (len(images) // 2))
-    assert json.loads(run("fit facing.npz --out my.model --json"))["flip"] is False
+    assert json.loads(run(f"fit facing.npz {options} --out my.model --json"))["flip"] is False
 
 
-def test_fit_takes_flips_when_they_help(run):
+@pytest.mark.parametrize("options", ["", "--depth 3"])
+def test_fit_takes_flips_when_they_help(run, options):
     images = X[np.isin(Y, (5, 7, 9))]  # shoes, which all point left
     images[::2] = images[::2, :, ::-1]
     np.savez("shoes.npz", images=images, labels=Y[np.isin(Y, (5, 7, 9))])
-    assert json.loads(run("fit shoes.npz --out my.model --json"))["flip"] is True
+    assert json.loads(run(f"fit shoes.npz {options} --out my.model --json"))["flip"] is True
 
 
 def test_gram_fills_a_store_that_evaluate_reuses(run):

@@ -96,6 +96,33 @@ def test_the_compiled_loop_is_the_array_code(activation, dtype, monkeypatch):
     assert np.abs(ours - arrays).max() < (2e-3 if dtype == "float32" else 1e-10) * ours.max()
 
 
+def test_rounding_to_8_bits_moves_the_rows_by_about_a_percent():
+    network = ck.Sequential(*BLOCKS, ck.Conv(5), ck.Exponential(5), ck.GaussianPool(2), ck.Dense())
+    fitted = ck.KernelFeatures(network, (512, 1000), components=(40, None)).fit(X / 255)
+    assert [step.rounded for step in fitted._featurizer.map.steps if hasattr(step, "rounded")] == [
+        True
+    ] * 2
+    ours, unrounded = (
+        fitted.set_params(backend=b).transform(X_TEST / 255) for b in ("cpu", "reference")
+    )
+    assert np.linalg.norm(ours - unrounded) < 0.02 * np.linalg.norm(unrounded)
+
+
+@pytest.mark.parametrize("side", [4, 6])
+def test_half_the_cells_give_the_whole_mirrored_kernel(side):
+    network, images = ck.Sequential(*BLOCKS, ck.Dense()), SMALL[:3, :side, :side]
+    kept = 6 * side**2 - 1  # all but one of the patches of six views
+    options = {"components": kept, "flip": True, "channel_axis": -1}
+    rows = ck.KernelFeatures(network, EVERY_PATCH, **options).fit_transform(images)
+    assert rows.shape[1] == kept * (side // 2) * 2 ** (side == 6)
+    assert error(network, images, components=kept, flip=True) < 0.002
+
+
+def test_an_even_filter_keeps_all_the_cells():
+    network = ck.Sequential(ck.Conv(2), *BLOCKS[1:], ck.Dense())
+    assert error(network, SMALL[:3, :4, :4], components=95, flip=True) < 0.002
+
+
 def test_a_seed_settles_the_rows_whatever_the_threads():
     first, again, other = (
         ck.KernelFeatures(NET, 16, seed, n_jobs=jobs).fit(X).transform(X_TEST)

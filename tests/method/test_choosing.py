@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from convkernels.data import Split
 from convkernels.method.choosing import affordable, choose
 from convkernels.method.options import Options
 from convkernels.runtime import Runtime
+from convkernels.solve import PLAIN
 from tests.samples import X
 
 
@@ -32,9 +32,8 @@ def test_a_default_never_turns_the_pooling_off(given):
 
 def test_dropping_the_pooling_is_said():
     images = np.broadcast_to(np.uint8(0), (200, 200, 200, 1))
-    train = Split(images, np.arange(200) % 2, np.arange(200))
     with pytest.warns(UserWarning, match="pooling would take too long"):
-        chosen = choose(Options(size=(200, 200)), train, Runtime(), trial=False)
+        chosen = choose(Options(size=(200, 200)), images, None, PLAIN, Runtime())
     assert chosen.radius == 0
 
 

@@ -64,7 +64,7 @@ def test_influences_add_up_to_the_scores(rank):
     result, one_hot = assessment.on_test_images(job, Y, Y_TEST), np.eye(10)[Y]
     scores = result.fitted.scores(X_TEST[chosen], Runtime())
     np.testing.assert_allclose(result.influence(chosen) @ one_hot, scores, atol=1e-8)
-    influence = assessment.by_leave_one_out(job, result.fitted, Y).influence(chosen)
+    influence = assessment.by_leave_one_out(result.fitted, job.runtime).influence(chosen)
     left_out = result.fitted.leave_one_out(Runtime(), chosen)
     np.testing.assert_allclose(influence @ one_hot, left_out, atol=1e-8)
 

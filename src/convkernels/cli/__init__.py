@@ -18,7 +18,7 @@ from .bblur import bblur
 from .convergence import convergence
 from .demo import demo
 from .evaluate import evaluate
-from .fit import fit
+from .fit import add, fit
 from .gram import gram
 from .groups import with_groups
 from .output import tell
@@ -28,7 +28,7 @@ from .search import search
 from .sweep import sweep
 
 app = typer.Typer(
-    help="Classify images with the exact kernels of infinitely wide convolutional networks.",
+    help="Classify images with the kernels of infinitely wide convolutional networks.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -36,7 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (demo, fit, predict, evaluate, gram):
+for command in (demo, fit, predict, add, evaluate, gram):
     app.command(rich_help_panel="Classify")(with_groups(command))
 for experiment in (sweep, search, reproduce, convergence, bblur):
     app.command(rich_help_panel="Experiments from the papers")(with_groups(experiment))

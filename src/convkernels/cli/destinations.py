@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._files import is_stream, real_path
 
-_PREDICTIONS = b"file,label,probability"
+_PREDICTIONS = b"file,label,probability", b"file,value,std"
 
 
 def check_writable(
@@ -77,7 +77,7 @@ def _holds_predictions(path: Path) -> bool:
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(_PREDICTIONS)) == _PREDICTIONS
+        return file.read(64).startswith(_PREDICTIONS)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

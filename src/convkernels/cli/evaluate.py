@@ -1,12 +1,13 @@
 """``convkernels evaluate``"""
 
 import time
+from dataclasses import replace
 
 from .._progress import duration
 from .destinations import check_writable
 from .method import MethodOptions
-from .options import DryRun, Json, Report, RuntimeOptions, Store, Test
-from .output import may_start, say, say_json, write_text
+from .options import DryRun, Groups, Json, Report, RuntimeOptions, Store, Test
+from .output import may_start, say, say_figures, say_json, tell, write_text
 from .source import Source
 
 
@@ -15,6 +16,7 @@ def evaluate(
     options: MethodOptions,
     running: RuntimeOptions,
     test: Test = None,
+    groups: Groups = None,
     store: Store = None,
     dry_run: DryRun = False,
     report: Report = None,
@@ -25,20 +27,25 @@ def evaluate(
     The default network is Li et al.'s at depth 5, with no pooling and no flips. Data with no test
     split gives up a seeded, stratified fifth. `--network auto` is far more accurate.
     """
-    from ..method import choosing, prepare
+    from ..method import choosing
     from ..method.assessment import on_test_images
+    from ..method.labels import sampling_of, targets_of
 
-    check_writable(report, inputs=[source.data, source.labels, options.network], store=store)
-    dataset = source.load()
-    train, held = source.split(dataset, test, options.seed)
-    pixels = dataset.train.images, held.images
+    check_writable(
+        report, inputs=[source.data, source.labels, options.network, groups], store=store
+    )
+    given = replace(options.parsed(), size=source.shape)
+    dataset = source.load(frame=choosing.frame(given, False, source.train))
+    train, held = source.split(dataset, test, options.seed, groups)
+    sampling = sampling_of(train.labels, source.groups(train, groups))
+    targets = None if dry_run else targets_of(train.known_labels, False)
     start = time.perf_counter()
     with running.connected(store) as runtime:
-        method = choosing.method_for(options.parsed(), train, runtime, not dry_run, *pixels)
-        job = prepare(method, train.images, runtime, held.images)
+        pixels = dataset.train.images, held.images
+        job = choosing.job_for(given, train.images, targets, sampling, runtime, *pixels)
         if not may_start(job, dry_run, as_json):
             return
-        result = on_test_images(job, train.labels, held.labels)
+        result = on_test_images(job, train.labels, held.labels, sampling)
         seconds = time.perf_counter() - start
 
         if as_json:
@@ -46,10 +53,16 @@ def evaluate(
                 result.summary() | {"train": len(train), "test": len(held), "seconds": seconds}
             )
         else:
-            say(str(job.method))
+            say(str(result.fitted))
             say(f"{len(train):,} training and {len(held):,} test images, {duration(seconds)}")
-            say(f"Accuracy {result}", "bold")
+            say_figures("", result, dataset.class_names)
+            if choosing.for_fit(given) is not given:
+                tell(
+                    "This default has no pooling. --network auto, as in fit, is far more accurate."
+                )
         if report is not None:
-            from ..report import render_page
+            from ..report import evaluation_page
 
-            write_text(report, render_page(source.data, result, held, train, dataset.class_names))
+            write_text(
+                report, evaluation_page(source.data, result, held, train, dataset.class_names)
+            )

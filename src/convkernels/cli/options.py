@@ -22,6 +22,18 @@ Data = Annotated[
         help="A folder of pictures, a data file, or mnist, fashion-mnist, cifar10 or cifar100.",
     ),
 ]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")]
+Labels = Annotated[Path | None, option("Data", "A CSV of file names and labels.", metavar="FILE")]
+Groups = Annotated[
+    str | None,
+    option(
+        "Data",
+        "Pictures to leave out together, such as one patient's: a column of the labels' CSV, a CSV "
+        "of their own, folder, a folder's level such as 2, or a pattern that finds the group in "
+        "the file's name.",
+        metavar="RULE",
+    ),
+]
 Train = Annotated[
     int | None, option("Data", "Use the first N training images.", min=1, metavar="N")
 ]

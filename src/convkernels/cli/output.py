@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from ..method import Job
+    from ..method.assessment import Assessment, Errors
     from ..method.cost import Cost
 
 _LONG = 300  # seconds
+_RECALLS = 12
 
 
 def _console(stderr: bool = False) -> "Console":
@@ -52,6 +54,23 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
     if title:
         say(title, "bold")
     _console().print(table)
+
+
+def say_figures(title: str, result: "Assessment | Errors", names: dict[Any, str] | None) -> None:
+    from ..method.assessment import Errors
+
+    if isinstance(result, Errors):
+        say(f"{title} {result}", "bold")
+        say(f"Always guessing the mean would err by {result.values.std():.3g}.")
+        return
+    say(f"{title} accuracy {result}".strip().capitalize(), "bold")
+    say(
+        f"Always guessing the commonest class gets {result.commonest:.1%}. Balanced accuracy "
+        f"{result.balanced_accuracy:.1%}."
+    )
+    worst = sorted(result.recall.items(), key=lambda each: each[1])
+    said = [f"{(names or {}).get(label, label)} {recall:.0%}" for label, recall in worst[:_RECALLS]]
+    say(f"Recall: {', '.join(said)}{', and the rest higher' * (len(worst) > _RECALLS)}")
 
 
 def may_start(job: "Job", dry_run: bool, as_json: bool) -> bool:

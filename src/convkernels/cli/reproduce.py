@@ -87,6 +87,7 @@ def _list(runtime: Runtime, every_cell: bool, as_json: bool) -> None:
     say_table(("Name", "Published", "Time here"), [(*row[:2], duration(row[2])) for row in rows])
     say(
         "\nPairs of accuracies are the CNN-GP's and the CNTK's, from Li et al.'s tables.\n"
+        "Names that begin with ours- are this package's own linear-time recipes.\n"
         "One cell is named like fashion-mnist-d5-c0 or cifar10-patches-d8-c12-flip.\n"
         "The papers' figures have their own commands: convergence and bblur."
     )

@@ -1,17 +1,17 @@
 """The options that say which images to read."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+import warnings
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
-from .options import ChannelAxis, Data, Train, option
+from .options import ChannelAxis, Data, Labels, Train, option
 from .output import tell
 
 if TYPE_CHECKING:
-    from ..data import Dataset, Split
+    import numpy as np
 
-Side = Callable[[int], int]  # of large pictures, given how many are trained on
+    from ..data import Dataset, Split
+    from ..data.pictures import Frame
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,11 @@ class Source:
         str | None,
         option(
             "Data",
-            "Resize to this side, or HxW. Large or mixed pictures become 32.",
+            "Resize to this side, or HxW. Unless auto chooses, large or mixed pictures become 32.",
             metavar="PIXELS",
         ),
     ] = None
-    labels: Annotated[
-        Path | None, option("Data", "A CSV of file names and labels.", metavar="FILE")
-    ] = None
+    labels: Labels = None
     channel_axis: ChannelAxis = None
 
     @property
@@ -42,23 +40,46 @@ class Source:
             raise ValueError(f"--size takes a side or HxW, such as 32 or 16x48, got {self.size!r}")
         return as_size((int(height), int(width or height)))
 
-    def load(self, labelled: bool = True, side_for: Side | None = None) -> "Dataset":
+    def load(
+        self, labelled: bool = True, frame: "Frame | None" = None, regress: bool | None = False
+    ) -> "Dataset":
+        """With ``regress``, the training labels become floats. None goes by their look."""
+        from ..data.labels import are_measurements, as_numbers, warn_of_doubts
         from ..data.loading import load_framed
         from ..data.pictures import Frame
 
-        frame = Frame(self.shape)
-        if side_for:
-            frame = Frame(self.shape, side_for=lambda n: side_for(min(n, self.train or n)))
         axis = "auto" if self.channel_axis is None else self.channel_axis
-        dataset = load_framed(self.data, frame, self.labels, axis)
-        if labelled and dataset.train.labels is None:
+        frame = frame or Frame(self.shape)
+        dataset = load_framed(self.data, frame, self.labels, axis, as_classes=False)
+        train, test = dataset.train, dataset.test
+        if labelled and train.labels is None:
             raise ValueError(f"{self.data} has no labels; use a folder for each class, or --labels")
+        if regress is None and (regress := are_measurements(train.known_labels)):
+            tell("The labels are taken as measurements; --classify takes each as a class.")
+        if regress:
+            train = replace(train, labels=as_numbers(train.known_labels, train.names, self.data))
+            return replace(dataset, train=train, measured=True)
+        warn_of_doubts(train.labels, test.labels if test else None, self.data)
         return dataset
 
-    def split(self, dataset: "Dataset", test: int | None, seed: int) -> tuple["Split", "Split"]:
+    def groups(self, split: "Split", rule: str | None) -> "np.ndarray | None":
+        from ..data.grouping import groups_of
+
+        return None if rule is None else groups_of(split.names, rule, self.data, self.labels)
+
+    def sharper(self, train: "Split", dataset: "Dataset") -> "Split":
+        """For a report: the same pictures, which were read at a smaller size than suits the eye."""
+        if not dataset.resizable:
+            return train
+        with warnings.catch_warnings(action="ignore"):  # they were shown the first time
+            return replace(train, images=self.load().train.images[: len(train)])
+
+    def split(
+        self, dataset: "Dataset", test: int | None, seed: int, groups: str | None = None
+    ) -> tuple["Split", "Split"]:
         from ..method import splits
 
-        train, held = splits.train_and_test(dataset, seed)
+        train, held = splits.train_and_test(dataset, seed, self.groups(dataset.train, groups))
         if held is not dataset.test:
             tell(f"There is no labelled test split, so {len(held):,} images are held out.")
         return splits.training(train, self.train), splits.first(held, test, "--test")

@@ -56,12 +56,15 @@ class Dataset:
         What the integer labels stand for, where that is known.
     resizable : bool
         Whether the images came from picture files, which have no one size of their own.
+    measured : bool
+        Whether a command has taken the labels as measurements. `load` never does.
     """
 
     train: Split
     test: Split | None = None
     class_names: dict[int, str] | None = None
     resizable: bool = False
+    measured: bool = False
 
 
 def of_splits(

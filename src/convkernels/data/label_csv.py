@@ -53,7 +53,11 @@ class Listing:
     @property
     def holds_predictions(self) -> bool:
         said = words(f"{self._header.cells} {self.path.name}")
-        return "probability" in said or "submission" in said
+        return (
+            "probability" in said
+            or "submission" in said
+            or self._header.cells[:3] == ["file", "value", "std"]
+        )
 
     @property
     def says_labels(self) -> bool:
@@ -91,6 +95,22 @@ class Listing:
                 return dict.fromkeys(lines)
             raise
         return dict(zip(lines, column.tolist(), strict=True))
+
+    def column(self, title: str | None) -> dict[str, str]:
+        """Each picture's cell under this title. None means "group", or the only other one."""
+        titles = [cell.casefold() for cell in self._header.cells]
+        others = {k for row in self._rows for k in range(len(row.cells))} - {self._column}
+        if (wanted := table.clean(title or "group").casefold()) in titles:
+            others = {titles.index(wanted)}
+        elif title is not None or len(others) != 1:
+            raise NotLabelsError(f"{self.path} has no column titled {wanted}")
+        (column,) = others
+        found = ((self._find(_cell(row, self._column)), _cell(row, column)) for row in self._rows)
+        return {
+            names[0]: cell
+            for names, cell in found
+            if len(names) == 1 and not labels.is_missing(cell)
+        }
 
     def _label_cells(self) -> dict[int, str]:
         """By line."""

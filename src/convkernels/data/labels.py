@@ -32,6 +32,10 @@ def is_index(title: str) -> bool:
     return " ".join(words(title)) in _INDEX_NAMES
 
 
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING
+
+
 def is_label(title: str) -> bool:
     """As "tumour class" and "class_id" are, and "label_source" and "y_min" are not."""
     said = [word for word in words(title) if word not in _QUALIFIERS and not word.isdigit()]
@@ -66,7 +70,8 @@ def parse(cells: dict[int, str], path: Path) -> np.ndarray:
             raise DataError(f"{path}, line {line}: the label spans lines; close its quote")
     if not others:
         return np.array(list(integers.values()))
-    if len(others) == 1 and len(cells) > 3:
+    graded = len(set(cells.values())) <= _MOST_GRADES or not _DECIMAL.fullmatch(cells[others[0]])
+    if len(others) == 1 and len(cells) > 3 and graded:
         raise DataError(
             f"{path}, line {others[0]}: the label {cells[others[0]]!r} is the only one that isn't "
             "a whole number; mend it, or remove the row"
@@ -82,7 +87,7 @@ def parse(cells: dict[int, str], path: Path) -> np.ndarray:
     return np.array(labels)
 
 
-def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: Path) -> None:
+def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: object) -> None:
     """Name the classes that may not be what was meant, whatever the source of the labels."""
     if train is None or train.dtype.kind == "f":  # these are plainly no classes
         return
@@ -91,7 +96,7 @@ def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: Pat
     if are_numbers and (2 * len(classes) > len(train) or None in map(_integer, classes)):
         warn(
             f"{where}: the labels are {len(classes):,} different numbers, each taken as a class; "
-            "if they are measurements, bin them, or regress on labels.astype(float)"
+            "if they are measurements, bin them, or regress (fit --regress)"
         )
         return
     if train.dtype.kind != "U":  # numbers have one spelling
@@ -107,6 +112,28 @@ def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: Pat
         )
     if unseen:
         warn(f"{where}: the test split has classes that training lacks: {listing(unseen)}")
+
+
+def are_measurements(labels: np.ndarray) -> bool:
+    """Whether they are over ten different numbers, with fractions among them."""
+    different = [str(label) for label in np.unique(labels)]
+    are_numbers = len(different) > _MOST_GRADES and all(map(_DECIMAL.fullmatch, different))
+    return are_numbers and any(float(each.replace(",", ".")) % 1 for each in different)
+
+
+def as_numbers(labels: np.ndarray, names: np.ndarray, where: object) -> np.ndarray:
+    texts = [str(label) for label in labels.tolist()]
+    for name, text in zip(names, texts, strict=True):
+        if (
+            not _DECIMAL.fullmatch(text)
+            or _TWO_READINGS.fullmatch(text)
+            or not np.isfinite(float(text.replace(",", ".")))
+        ):
+            raise DataError(
+                f"{where}: the measurement of {name} is {text!r}; write it as a plain number, "
+                "such as 1234.5"
+            )
+    return np.array([float(text.replace(",", ".")) for text in texts])
 
 
 def _integer(cell: str) -> int | None:

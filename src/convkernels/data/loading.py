@@ -70,10 +70,12 @@ def load_framed(
     labels: StrPath | None,
     channel_axis: int | str,
     predicting: bool = False,
+    as_classes: bool = True,
 ) -> Dataset:
     """`load`, for a caller whose choice of size depends on the number of pictures.
 
-    When ``predicting``, labels that are missing or in doubt are no reason to stop or to warn.
+    When ``predicting``, labels that are missing or in doubt are no reason to stop or to warn. Nor
+    are doubts about classes, unless the labels are taken ``as_classes``.
     """
     shape, channels = frame.size, frame.channels
     with reading(source):
@@ -87,17 +89,9 @@ def load_framed(
     if channels:
         splits = [replace(one, images=with_channels(one.images, channels, path)) for one in splits]
     dataset = _reconciled(dataset, splits, path)
-    if not predicting:
+    if as_classes and not predicting:
         warn_of_doubts(dataset.train.labels, dataset.test.labels if dataset.test else None, path)
     return dataset
-
-
-def load_like(source: StrPath, images: np.ndarray, channel_axis: int | str) -> Dataset:
-    """Read images to predict on, in the size, channels and depth of a model's own ``images``."""
-    _, height, width, channels = images.shape
-    wanted = channels if channels in (1, 3) else None
-    frame = Frame((height, width), wanted, eight_bits=images.dtype == np.uint8)
-    return load_framed(source, frame, None, channel_axis, predicting=True)
 
 
 def files_of(source: StrPath) -> list[Path]:

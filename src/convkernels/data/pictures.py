@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +13,11 @@ import numpy as np
 from .._progress import track
 from .decoding import decode
 from .errors import DataError, listing, warn
-from .resizing import allocate, as_size, resize, with_channels
+from .resizing import allocate, as_size, resize, shrunk, with_channels
 from .shades import TOO_LARGE, Picture
 
 DEFAULT_SIDE = 32
+_PROBED = 9  # pictures whose shapes stand for them all
 
 # HEIC is listed so that a phone's pictures are named as unreadable, not left out.
 _SUFFIXES = (
@@ -40,7 +41,9 @@ class Frame:
     size: tuple[int, int] | None = None
     channels: int | None = None
     # Without a size, the side for large or mixed pictures, given how many there are to train on.
-    side_for: Callable[[int], int] = lambda count: DEFAULT_SIDE
+    side_for: Callable[[int], float] = lambda count: DEFAULT_SIDE
+    # Whether they keep their typical shape instead, with at most as many pixels as that square.
+    own_shape: bool = False
     # Round deep pictures before resizing them, for a model that has only ever seen bytes.
     eight_bits: bool = False
 
@@ -50,14 +53,22 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> np.ndarra
 
     The first ``training`` of them are for training.
     """
-    target = frame.size or as_size(frame.side_for(training))
+    side, early = frame.side_for(training), dict[str, Picture]()
+    if frame.own_shape and frame.size is None:
+        with _quietly():
+            for name in names[: training : -(-training // _PROBED)]:
+                with suppress(Exception):  # it will fail again below, and be reported with the rest
+                    early[name] = decode(root / name, round(2 * side), frame.eight_bits)
+    target = frame.size or _typical([each.pixels.shape for each in early.values()], side)
     resized: list[Picture] = []
     small: list[Picture] = []  # at their own size, in case all turn out to share it
     failures, widest = [], 0
     with track("Reading pictures", len(names)) as advance, _quietly():
         for name in names:
             try:
-                picture = decode(root / name, max(target), frame.eight_bits)
+                picture = early.pop(name, None) or decode(
+                    root / name, max(target), frame.eight_bits
+                )
             except Exception as error:  # decoders raise many kinds
                 failures.append(f"{root / name}: {_cause(error)}")
             else:
@@ -76,6 +87,19 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> np.ndarra
         )
     shared = len(small) == len(names) and len({one.pixels.shape[:2] for one in small}) == 1
     return _stacked(dict(zip(names, small if shared else resized, strict=True)), frame, root)
+
+
+def _typical(shapes: list[tuple[int, ...]], side: float) -> tuple[int, int]:
+    """Mixed shapes that are not far from square become square, which lets them be turned."""
+    if not shapes:
+        return as_size(round(side))
+    heights, widths = np.array(shapes).T[:2]
+    area, aspect = np.median(heights * widths), np.median(heights / widths)
+    if np.ptp(heights / widths) > 0.02 * aspect and 2 / 3 < aspect < 3 / 2:
+        aspect = 1
+    return shrunk(
+        (max(round((area * aspect) ** 0.5), 1), max(round((area / aspect) ** 0.5), 1)), side
+    )
 
 
 def _stacked(pictures: dict[str, Picture], frame: Frame, root: Path) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Changing the size and the channels of images."""
 
+import math
+
 import numpy as np
 
 from .._checks import MAX_SIDE, whole
@@ -17,6 +19,13 @@ def as_size(size: Size) -> tuple[int, int]:
     if len(sides) != 2:
         raise ValueError(f"size must be a side or (height, width), got {size!r}")
     return whole("size", sides[0], 1, MAX_SIDE), whole("size", sides[1], 1, MAX_SIDE)
+
+
+def shrunk(image_shape: tuple[int, ...], side: float) -> tuple[int, int]:
+    """At most about side² pixels, in the same proportions."""
+    height, width = image_shape[:2]
+    factor = min(side / math.sqrt(height * width), MAX_SIDE / max(height, width), 1)
+    return max(round(height * factor), 1), max(round(width * factor), 1)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:

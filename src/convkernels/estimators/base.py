@@ -1,20 +1,23 @@
 """What the classifier and the regressor share: kernel regression on images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks import whole
 from .._files import StrPath
 from ..data import resize
 from ..data.resizing import as_size
 from ..features import PatchFeatures, Whitening
 from ..layers import Layer
-from ..method import DEFAULT_ALPHA, Fitted, Job, Method, auto, model_file, prepare
+from ..method import DEFAULT_ALPHA, Fitted, Job, Method, advice, auto, model_file, prepare
+from ..method.labels import check_count, sampling_of, targets_of
 from ..presets import lap_net
 from ..runtime import Runtime
+from ..solve import Sampling
 from ..symmetry import group_name
 from .images import ImageEstimator
 
@@ -23,13 +26,21 @@ _OF_KERNEL = "normalize", "dtype", "features", "rank", "components", "seed"
 _OF_METHOD = *_OF_KERNEL, "size", "standardize", "rescale", "whitening", "alpha"
 
 
+class Weights(TypedDict, total=False):
+    """scikit-learn takes a named ``sample_weight`` for a count of copies. Ours is a precision: it
+    divides an image's ridge, and leaves the standardising alone. So it is not in the signature."""
+
+    sample_weight: Any
+
+
 class KernelEstimator(ImageEstimator):
     """
     Parameters
     ----------
     network : Layer or "auto", optional
         By default ``presets.lap_net(5)``, with no pooling: the quickest, not the most accurate.
-        "auto" chooses a network, a rank and whatever else is left at its default, from the data.
+        "auto" is far more accurate. It is approximate, and chooses the size, pooling, symmetry,
+        normalising and ridge from the training data, unless they are given.
     kind : "nngp" or "ntk"
     flip : bool
         Train as if the mirror image of every image were there too.
@@ -47,6 +58,8 @@ class KernelEstimator(ImageEstimator):
         Train as if these views of every image were there too. ``flip`` is "mirror".
     effort : "low", "medium" or "high", optional
         How much work "auto" may spend. By default "medium".
+    class_weight : "balanced" or dict, optional
+        For a classifier: a weight for each class, which multiplies any ``sample_weight``.
     size : int or (H, W), optional
         Resize all images to this first. Time falls with up to the fourth power of the side.
     rescale : float
@@ -66,7 +79,10 @@ class KernelEstimator(ImageEstimator):
 
     Attributes
     ----------
+    description_ : str
+        The method in words, with all that "auto" chose.
     network_ : Layer
+        Where "auto" blends several, the first of them.
     image_shape_ : (H, W, C)
     dual_coef_ : ndarray of shape (training images, outputs)
     coef_ : ndarray of shape (features, outputs)
@@ -93,6 +109,7 @@ class KernelEstimator(ImageEstimator):
         symmetry: str | None = None,
         effort: str | None = None,
         seed: int = 0,
+        class_weight: str | dict[Any, float] | None = None,
         size: int | tuple[int, int] | None = None,
         rescale: float = 1.0,
         whitening: Whitening | None = None,
@@ -118,6 +135,7 @@ class KernelEstimator(ImageEstimator):
         self.symmetry = symmetry
         self.effort = effort
         self.seed = seed
+        self.class_weight = class_weight
         self.size = size
         self.rescale = rescale
         self.whitening = whitening
@@ -137,6 +155,27 @@ class KernelEstimator(ImageEstimator):
         check_is_fitted(self)
         return self._fitted.solution(self._runtime).log_marginal_likelihood()
 
+    def suspects(self) -> np.ndarray:
+        """The training images' indices, those most likely to be wrongly labelled first."""
+        check_is_fitted(self)
+        return advice.suspects(self._fitted, self._runtime)
+
+    def near_copies(self, X: Any) -> list[list[int]]:
+        """Sets of indices into ``X``, usually the training images, that are nearly one picture."""
+        images = self._test_images(X)
+        return advice.near_copies(self._fitted, images, self._runtime)
+
+    def unfamiliar(self, X: Any) -> np.ndarray:
+        """How unlike the training images each image is. One in twenty like them scores over 1."""
+        images = self._test_images(X)
+        return advice.unfamiliar(self._fitted, images, self._runtime)
+
+    def label_next(self, X: Any, count: int = 10) -> np.ndarray:
+        """The indices of unlabelled images that are in doubt, and unlike one another."""
+        images, count = self._test_images(X), whole("count", count, 1)
+        scores = self._fitted.scores(images, self._runtime)
+        return advice.to_label(self._fitted, images, scores, count, self._runtime)
+
     def save(self, path: StrPath) -> None:
         """Write the model, as it was fitted, to one file. Without a rank, it holds the images."""
         check_is_fitted(self)
@@ -146,7 +185,7 @@ class KernelEstimator(ImageEstimator):
         given: dict[str, Any] = {"image_shape": self.image_shape, "channel_axis": self.channel_axis}
         if self.symmetry == self.symmetry_:  # the file would otherwise say "mirror" by flip
             given |= {"flip": self.flip, "symmetry": self.symmetry}
-        model_file.write(path, fitted, type(self).__name__, **given)
+        model_file.write(path, fitted, type(self).__name__, self._runtime, **given)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -156,22 +195,43 @@ class KernelEstimator(ImageEstimator):
         larger = None if group in ("none", "mirror") else group
         given = {"flip": group == "mirror", "symmetry": larger} | given
         shared = {name: getattr(fitted.method, name) for name in _OF_METHOD}
-        return cls(network=network, kind=kind, **shared, **given)._adopt(fitted)
+        if (effort := fitted.method.effort) is not None:  # fitting again chooses again
+            own = {"rank": None, "components": None, "whitening": None, "alpha": DEFAULT_ALPHA}
+            shared |= own | {"effort": effort}
+        model = cls(network="auto" if effort else network, kind=kind, **shared, **given)
+        return model._adopt(fitted)
 
-    def _prepare(self, X: Any, targets: Callable[[], np.ndarray]) -> Job:
-        """``targets`` is called only if there is something to choose."""
-        is_auto = auto.is_asked(self.network, self.effort)
-        network: Any = lap_net(5) if self.network is None or is_auto else self.network
+    def _prepare(
+        self, X: Any, y: Any, groups: Any, weights: Weights, measured: bool
+    ) -> tuple[Job, Sampling]:
+        effort = auto.effort_of(self.network, self.effort)
+        network: Any = lap_net(5) if self.network is None or effort else self.network
         shared = {name: getattr(self, name) for name in _OF_METHOD}
-        method = Method((network,), (self.kind,), (group_name(self.flip, self.symmetry),), **shared)
+        group = group_name(self.flip, self.symmetry)
+        method = Method((network,), (self.kind,), (group,), effort=effort, **shared)
         images = self._images(X, True, self.size is not None)
-        if is_auto:
-            groups = method.symmetries if self.flip or self.symmetry else None
-            method = auto.choose(method, groups, self.effort, images, targets(), self._runtime)
-        return prepare(method, images, self._runtime)
+        check_count(images, targets := targets_of(y, measured))
+        sampling = self._sampling(y, groups, weights, measured)
+        if effort is None:
+            return prepare(method, images, self._runtime), sampling
+        left_open = set() if self.flip or self.symmetry else {"symmetry"}
+        left_open |= {"alpha"} if self.alpha == DEFAULT_ALPHA else set()
+        job = auto.prepare_auto(method, left_open, images, targets, sampling, self._runtime)
+        return job, sampling
+
+    def _sampling(self, y: Any, groups: Any, weights: Weights, measured: bool) -> Sampling:
+        if unknown := set(weights) - {"sample_weight"}:
+            raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
+        if measured and self.class_weight is not None:
+            raise ValueError("class_weight is for a classifier")
+        return sampling_of(y, groups, weights.get("sample_weight"), self.class_weight)
+
+    def _add(self, X: Any, y: Any, groups: Any, weights: Weights, measured: bool) -> Self:
+        images, sampling = self._test_images(X), self._sampling(y, groups, weights, measured)
+        return self._adopt(advice.add(self._fitted, images, y, sampling, self._runtime))
 
     def _adopt(self, fitted: Fitted) -> Self:
-        self._fitted, self.rank_ = fitted, fitted.method.rank
+        self._fitted, self.rank_, self.description_ = fitted, fitted.method.rank, str(fitted)
         self.network_, _, self.symmetry_ = fitted.method.outputs[0]
         self._set_shape(fitted.image_shape)
         ours, other = ("dual_coef_", "coef_") if self.rank_ is None else ("coef_", "dual_coef_")
@@ -188,6 +248,10 @@ class KernelEstimator(ImageEstimator):
             images = resize(images, size)
         self._fitted.check(images)
         return images
+
+    def _scores(self, X: Any) -> np.ndarray:
+        images = self._test_images(X)
+        return self._fitted.scores(images, self._runtime)
 
     @property
     def _runtime(self) -> Runtime:

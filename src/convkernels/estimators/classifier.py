@@ -1,15 +1,14 @@
 """Classification as kernel regression on one-hot labels."""
 
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..method import Fitted
-from ..method.labels import one_hot
 from ..solve import probabilities
-from .base import KernelEstimator
+from .base import KernelEstimator, Weights
 
 
 class KernelClassifier(ClassifierMixin, KernelEstimator):
@@ -17,25 +16,32 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     {KernelEstimator.__doc__}classes_ : ndarray
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Compute the kernel of the images ``X``, solve for the labels ``y``, and calibrate."""
-        return self._adopt(self._prepare(X, lambda: one_hot(y)[1]).classify(y))
+    def fit(self, X: Any, y: Any, groups: Any = None, **weights: Unpack[Weights]) -> Self:
+        """Compute the kernel of the images ``X``, solve for the labels ``y``, and calibrate.
+
+        Images with equal ``groups`` are left out together, in every choice and every figure.
+        ``sample_weight`` divides each image's ridge.
+        """
+        job, sampling = self._prepare(X, y, groups, weights, False)
+        return self._adopt(job.classify(y, None, sampling))
+
+    def add(self, X: Any, y: Any, groups: Any = None, **weights: Unpack[Weights]) -> Self:
+        """Take more training images, perhaps of new classes, and keep all that was chosen."""
+        return self._add(X, np.asarray(y), groups, weights, False)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score, for each image."""
-        images = self._test_images(X)
-        return self.classes_[self._fitted.scores(images, self._runtime).argmax(axis=1)]
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (images, classes). With two classes, the second's less the first's."""
-        images = self._test_images(X)
-        scores = self._fitted.scores(images, self._runtime)
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (images, classes), calibrated by leave-one-out."""
-        images = self._test_images(X)
-        return probabilities(self._fitted.scores(images, self._runtime), self._fitted.temperature)
+        return probabilities(self._scores(X), self._fitted.temperature)
 
     def predict_std(self, X: Any) -> np.ndarray:
         """The Gaussian process's standard deviation for each image, shared by all the scores."""
@@ -43,7 +49,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return self._fitted.mean_and_std(images, self._runtime)[1]
 
     def leave_one_out(self) -> np.ndarray:
-        """The label that each training image gets from a model fitted on all the others."""
+        """The label that each training image gets from a model fitted on all the other groups."""
         check_is_fitted(self)
         return self.classes_[self._fitted.leave_one_out(self._runtime).argmax(axis=1)]
 

@@ -11,16 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Dataset, Split
-from ..method import Job, Method, prepare
+from ..method import KernelJob, Method, prepare
 from ..method.assessment import accuracies
 from ..method.options import POSTER_NETWORKS, Options, poster_protocol
+from ..method.recipes import EFFORTS, recipe_for
 from ..method.splits import first, train_and_validation
+from ..presets import lap_net
 from ..runtime import Runtime
 from .sweep import PAPER_DEPTHS, Cell, method_for, settings
 
 TEST_IMAGES = 10_000
 
 _PATCHES = 2048
+# The papers' best accuracy, and the symmetry that "auto" chooses from the training images.
+_TO_BEAT = {
+    "cifar10": (88.92, "mirror"),
+    "fashion-mnist": (94.07, "mirror"),
+    "mnist": (99.16, "none"),
+}
 _SHAPES = {  # of the training images
     "mnist": (50_000, 28, 28, 1),
     "fashion-mnist": (60_000, 28, 28, 1),
@@ -31,7 +39,7 @@ _SHAPES = {  # of the training images
 class Figure(NamedTuple):
     what: str
     ours: float  # %
-    published: float
+    published: float  # for a recipe of ours, the papers' best on that data
     accuracy: float  # ours, as a fraction
 
 
@@ -56,12 +64,12 @@ class Result:
             raise ValueError(f"the data lacks the labelled training and test splits of {self.data}")
         return first(training, train, "--train"), first(testing, test, "--test")
 
-    def prepare(self, train: Split, test: Split, runtime: Runtime) -> Job:
+    def prepare(self, train: Split, test: Split, runtime: Runtime) -> KernelJob:
         pixels = train.images, test.images
         method = poster_protocol(self.method, *pixels) if self.poster else self.method
         return prepare(method, train.images, runtime, test.images)
 
-    def run(self, job: Job, train: Split, test: Split) -> list[Figure]:
+    def run(self, job: KernelJob, train: Split, test: Split) -> list[Figure]:
         found = accuracies(job, train.labels, test.labels)
         return [
             Figure(what, _percent(1 - ours if self.poster else ours), theirs, ours)
@@ -70,7 +78,7 @@ class Result:
 
 
 def main_results() -> dict[str, Result]:
-    """The poster's error rates, and Li et al.'s tables whole."""
+    """The poster's error rates, our own recipes, and Li et al.'s tables whole."""
     results = {}
     for name, title, validation, test in (
         ("convnet-gp", "ConvNet GP", 0.71, 1.03),
@@ -81,6 +89,14 @@ def main_results() -> dict[str, Result]:
             method, figure = Method((POSTER_NETWORKS[name],)), (f"{title}, {split} error", error)
             summary = f"{error:.2f}% {split} error"
             results[f"mnist-{name}{suffix}"] = Result("mnist", summary, method, [figure], split)
+    for data, (best, symmetry) in _TO_BEAT.items():
+        for effort in EFFORTS:
+            base, (count, *shape) = Method((lap_net(1),), symmetries=(symmetry,)), _SHAPES[data]
+            method = recipe_for(effort, count, symmetry).method(base, tuple(shape))
+            figure = "Our recipe, approximate, against the papers' best", best
+            results[f"ours-{data}-{effort}"] = Result(
+                data, f"ours; theirs is {best:.2f}%", method, [figure]
+            )
     for table, cells in _tables().items():
         radii = tuple(sorted({radius for _, _, radius, _ in cells}))
         results[table] = _of_table(table, PAPER_DEPTHS, radii, (False, True))

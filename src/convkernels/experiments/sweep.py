@@ -22,7 +22,7 @@ from ..layers import (
     Sequential,
     unnested,
 )
-from ..method import DEFAULT_ALPHA, Job, Method, prepare
+from ..method import DEFAULT_ALPHA, KernelJob, Method, prepare
 from ..method.assessment import accuracies
 from ..method.method import network_input
 from ..method.options import Options, read_network
@@ -141,7 +141,7 @@ def settings(method: Method) -> list[tuple[int, int, str, bool]]:
     return [(_activations(net), pool.radius, kind, g != "none") for (net, kind, g), pool in both]
 
 
-def run(job: Job, y: Any, y_test: Any) -> SweepResult:
+def run(job: KernelJob, y: Any, y_test: Any) -> SweepResult:
     results = zip(settings(job.method), accuracies(job, y, y_test), strict=True)
     return SweepResult(tuple(Cell(*setting, *both) for setting, both in results))
 

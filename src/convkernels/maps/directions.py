@@ -31,6 +31,11 @@ def principal(vectors: np.ndarray, count: int) -> np.ndarray:
     return np.ascontiguousarray(directions[:, ::-1][:, :count])
 
 
+def principal_flops(length: int, count: int) -> float:
+    """Beyond the vectors' moments, as operations of a matrix product."""
+    return 25 * length**3 if length <= _LARGEST_DECOMPOSED else 8 * _POWERS * length**2 * count
+
+
 def k_means(vectors: np.ndarray, count: int, spherical: bool) -> np.ndarray:
     """Lloyd's rounds, from the first ``count`` vectors. Spherical centres have unit norm."""
     centres, ones = vectors[:count], np.ones(len(vectors), vectors.dtype)

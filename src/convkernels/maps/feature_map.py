@@ -9,7 +9,7 @@ import numpy as np
 from .._checks import whole
 from ..features import PatchFeatures
 from ..gram import KernelSpec
-from ..symmetry import GROUPS, check_fits
+from ..symmetry import GROUPS, MIRRORED, check_fits
 from . import steps as S
 from .lowering import activations, lower
 
@@ -85,7 +85,8 @@ def plan_map(
     ]
     height, width, channels = spec.features.output_shape(shape[1:]) if spec.features else shape[1:]
     views = shape[0] * len(GROUPS[symmetry])
-    steps = lower(network, (height, width, channels), views, ranks, kept, spec.dtype == "float32")
+    liberties = spec.dtype == "float32", MIRRORED in GROUPS[symmetry]
+    steps = lower(network, (height, width, channels), views, ranks, kept, *liberties)
     return FeatureMap(shape[1:], spec.features, steps, symmetry, spec.normalize, spec.dtype)
 
 

@@ -13,7 +13,7 @@ from .._progress import Advance, track
 from ..backends import arrays
 from ..runtime import Runtime
 from ..symmetry import GROUPS, view
-from .directions import ROUNDS, k_means, principal, unit
+from .directions import ROUNDS, k_means, principal, principal_flops, unit
 from .feature_map import FeatureMap
 from .operations import Way, operation
 from .running import batch_size, first_features, in_batches, out_of_range, through
@@ -52,11 +52,17 @@ def sample_size(plan: FeatureMap, count: int) -> int:
     embeds = [step for step in leaves(plan.steps) if isinstance(step, Embed)]
     needs = [(e.shape[2], e.inputs[0] * e.inputs[1]) for e in embeds]
     least = max((math.ceil(rank / pixels) for rank, pixels in needs), default=1)
-    wanted = max(
-        [_LEAST_IMAGES] + [_PATCHES_PER_LANDMARK * rank / pixels for rank, pixels in needs]
-    )
-    affordable = max(min(wanted, _SAMPLE_BYTES / plan.image_bytes), least)
+    wanted = [_LEAST_IMAGES] + [_PATCHES_PER_LANDMARK * rank / pixels for rank, pixels in needs]
+    mixes = [step for step in leaves(plan.steps) if isinstance(step, Mix) and not step.is_square]
+    wanted += [_PIXELS_PER_CHANNEL * mix.channels / mix.pixels for mix in mixes]
+    affordable = max(min(max(wanted), _SAMPLE_BYTES / _held_bytes(plan)), least)
     return min(int(affordable), count * len(GROUPS[plan.symmetry]))
+
+
+def _held_bytes(plan: FeatureMap) -> int:
+    """For each image of the sample. An `Embed`'s output is mixed at once, and never held."""
+    values = [math.prod(s.shape) for s in leaves(plan.steps) if not isinstance(s, Embed)]
+    return max(values) * np.dtype(plan.dtype).itemsize
 
 
 def learning_flops(plan: FeatureMap, count: int) -> float:
@@ -69,27 +75,28 @@ def learning_flops(plan: FeatureMap, count: int) -> float:
             patches = min(_patches_wanted(rank), images * step.inputs[0] * step.inputs[1])
             total += 2 * ROUNDS * patches * rank * (length + 50) + 3 * rank**3
             if isinstance(following, Mix) and not following.is_square:
-                total += 25 * rank**3 + 3 * _LEAST_PIXELS * rank**2 + images * step.flops
+                total += 2 * _pixels_wanted(rank) * rank**2 + principal_flops(
+                    rank, following.shape[2]
+                )
+                total += images * step.flops
     return total
 
 
 def working_bytes(plan: FeatureMap, count: int, threads: int) -> int:
     """The most memory that learning the map, or running it, takes."""
-    size, sample, steps = (
-        np.dtype(plan.dtype).itemsize,
-        sample_size(plan, count),
-        leaves(plan.steps),
-    )
-    embeds = [step for step in steps if isinstance(step, Embed)]
+    size, sample = np.dtype(plan.dtype).itemsize, sample_size(plan, count)
+    embeds = [step for step in leaves(plan.steps) if isinstance(step, Embed)]
     patches = [min(_patches_wanted(e.shape[2]), sample * math.prod(e.inputs[:2])) for e in embeds]
     each = [
         3 * size * n * e.inputs[2] + 14 * e.shape[2] ** 2
         for n, e in zip(patches, embeds, strict=True)
     ]
+    mixes = [step for step in leaves(plan.steps) if isinstance(step, Mix) and not step.is_square]
+    each += [2 * size * _pixels_wanted(m.channels) * m.channels + 20 * m.channels**2 for m in mixes]
     batch = batch_size(plan.steps, plan.dtype) * plan.image_bytes
     blocks = [size * math.prod(e.inputs[:2]) * (2 * e.inputs[2] + 64) for e in embeds]
     running = threads * (4 * batch + max(blocks, default=0))
-    return plan.size_bytes + running + sample * plan.image_bytes + max(each, default=0)
+    return plan.size_bytes + running + sample * _held_bytes(plan) + max(each, default=0)
 
 
 def placeholder(plan: FeatureMap) -> FeatureMap:

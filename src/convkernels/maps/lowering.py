@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import layers as L
 from ..plan.activations import traits
-from ..plan.geometry import conv_taps, pool_matrix
+from ..plan.geometry import PADDING, conv_taps, pool_matrix
 from .steps import Embed, Flatten, Join, Mix, Patches, Pool, Scale, Shape, Step
 
 # A quarter of the rank costs a quarter as much in the next layer, and loses under a point.
@@ -33,10 +33,11 @@ def lower(
     ranks: Sequence[int],
     components: Sequence[int | None],
     may_round: bool,
+    mirrored: bool,
 ) -> tuple[Step, ...]:
     """``count`` images will be learned from. The sequences have an entry for each activation."""
     steps: list[Step] = [Scale(shape, shape[2] ** -0.5)]
-    _Lowering(count, ranks, components, may_round).add(network, steps)
+    _Lowering(count, ranks, components, may_round, mirrored).add(network, steps)
     height, width, _ = steps[-1].shape
     if (height, width) != (1, 1):
         raise ValueError(
@@ -52,6 +53,7 @@ class _Lowering:
     ranks: Sequence[int]
     components: Sequence[int | None]
     may_round: bool
+    mirrored: bool  # whether the views' mean is so far its own mirror image, in the exact kernel
     done: int = 0  # activations
 
     def add(self, layer: L.Layer, steps: list[Step]) -> None:
@@ -66,7 +68,10 @@ class _Lowering:
                 self._convolve(layer, steps)
             case L.Dense(weight_var, bias_var):
                 pixels = steps[-1].pixels
-                _shorten_pool(steps)
+                if self._can_fold(steps):
+                    _fold_pool(steps)
+                else:
+                    _shorten_pool(steps)
                 steps.append(Flatten((1, 1, length := math.prod(steps[-1].shape))))
                 gain, bias = math.sqrt(weight_var / pixels), math.sqrt(bias_var)
                 steps.append(Scale((1, 1, length + (bias > 0)), gain, bias))
@@ -74,6 +79,7 @@ class _Lowering:
                 self._embed(layer, steps)
             case L.Pooling():
                 rows, cols = (pool_matrix(layer, side) for side in steps[-1].shape[:2])
+                self.mirrored &= np.allclose(cols, cols[::-1, ::-1])
                 if not all(np.array_equal(m, np.eye(len(m))) for m in (rows, cols)):
                     earlier = _last_pool(steps)
                     both = (rows @ earlier.rows, cols @ earlier.cols) if earlier else (rows, cols)
@@ -101,6 +107,9 @@ class _Lowering:
             self._narrow(steps)
         height, width, channels = steps[-1].shape
         rows, cols = conv_taps(layer, height), conv_taps(layer, width)
+        self.mirrored &= np.array_equal(
+            cols[::-1, ::-1], np.where(cols == PADDING, cols, width - 1 - cols)
+        )
         gain, bias = math.sqrt(layer.weight_var) / layer.size, math.sqrt(layer.bias_var)
         shape = len(rows), len(cols), layer.size**2 * channels + (bias > 0)
         steps.append(Patches(shape, rows, cols, gain, bias))
@@ -133,6 +142,13 @@ class _Lowering:
         steps += [embed, Mix((height, width, kept), rank)]
         self.done += 1
 
+    def _can_fold(self, steps: list[Step]) -> bool:
+        """Only after principal components. Landmarks alone are not closed under mirroring, so with
+        them the two halves of an image are different views of the same features."""
+        embed = _last_embed(steps)
+        is_cut = bool(embed and embed.pool and steps[-1].shape[2] < embed.shape[2])
+        return self.mirrored and is_cut and self.done == len(self.ranks)
+
     def _has_every_patch(self, embed: Embed) -> bool:
         """Then the features are exact on the fitted images, and nothing is cut unasked."""
         return embed.shape[2] == self.count * embed.inputs[0] * embed.inputs[1]
@@ -156,6 +172,16 @@ def _set_pool(steps: list[Step], rows: np.ndarray, cols: np.ndarray) -> None:
         steps[-2:] = replace(embed, shape=pool.shape, pool=pool), replace(steps[-1], shape=shape)
     else:
         steps[len(steps) - isinstance(steps[-1], Pool) :] = [Pool(shape, rows, cols)]
+
+
+def _fold_pool(steps: list[Step]) -> None:
+    """Keep the left half of an image whose right half repeats it. That halves the rows' length."""
+    pool = _last_pool(steps)
+    assert pool is not None
+    half, middle = divmod(len(pool.cols), 2)
+    _set_pool(
+        steps, pool.rows, np.r_[math.sqrt(2) * pool.cols[:half], pool.cols[half : half + middle]]
+    )
 
 
 def _shorten_pool(steps: list[Step]) -> None:

@@ -1,93 +1,136 @@
-"""``network="auto"``: a recipe for the linear-time engine, and a symmetry that the data bears out.
+"""``network="auto"``: a `blend` for a few thousand pictures, and a recipe for more.
 
-benchmarks/recipes.py is the search that found the recipes. Nothing here depends on the machine.
+Nothing here depends on the machine, so the same data, seed and effort give the same model.
 """
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from itertools import product
 
 import numpy as np
 
 from .._checks import one_of
 from .._progress import showing
-from ..features import LocalZCA
-from ..layers import Conv, Dense, Exponential, GaussianPool, Sequential
+from ..data import resize
+from ..data.resizing import shrunk
+from ..features import ZCA
 from ..runtime import Runtime
-from .method import DEFAULT_ALPHA, Method
+from ..solve import Sampling
+from .blend import BlendJob
+from .job import Job
+from .labels import check_count
+from .method import Method
+from .preparation import prepare, resized
+from .recipes import EFFORTS, TRIAL, Recipe, recipe_for
 from .trial import left_out_errors
 
+MOST_BLENDED = 4000  # pictures
 
-class Recipe(NamedTuple):
-    rank: tuple[int, int]
-    components: tuple[int, int | None]
-    alpha: float
-
-
-RECIPES = {
-    "low": Recipe((128, 1024), (32, None), 0.003),
-    "medium": Recipe((256, 2048), (64, None), 0.003),
-    "high": Recipe((1024, 8192), (128, 2048), 0.003),
-}
-_TRIAL = Recipe((64, 256), (32, None), 0.01)
+_FINEST_SIDE, _BLENDED_PIXELS = 256, 1e8  # the second in all the pictures together
+_RECIPE_SIDES, _RECIPE_PIXELS = (32, 64), 2e7
 _TRIAL_IMAGES = 1000
-_SIDE = 32  # that the recipes were found at
-_CELLS = 4  # along a side, after the last pool
 
 
-def is_asked(network: object, effort: str | None) -> bool:
-    asked = isinstance(network, str) and one_of("network, unless a layer,", network, ["auto"])
-    if effort is not None and not asked:
+def effort_of(network: object, effort: str | None) -> str | None:
+    """None, unless the network is "auto"."""
+    if isinstance(network, str):
+        one_of("network, unless a layer,", network, ["auto"])
+        return one_of("effort", effort or "medium", EFFORTS)
+    if effort is not None:
         raise ValueError("effort applies only with the network 'auto'")
-    return bool(asked)
+    return None
 
 
-def network(side: int) -> Sequential:
-    """Two blocks, after Mairal 2016 and Bietti 2022 (arXiv 2102.10032)."""
-    stride = max(math.ceil(side / 2 / _CELLS), 1)
-    first = Conv(3), Exponential(2.8), GaussianPool(2)
-    return Sequential(*first, Conv(3), Exponential(5.0), GaussianPool(stride), Dense())
+def finest_side(count: int, blended: bool = True) -> float:
+    """The square root of the most pixels that each of so many pictures keeps."""
+    if blended and count <= MOST_BLENDED:
+        return min(math.sqrt(_BLENDED_PIXELS / count), _FINEST_SIDE)
+    return float(np.clip(math.sqrt(_RECIPE_PIXELS / count), *_RECIPE_SIDES))
 
 
-def cooked(given: Method, effort: str | None, shape: tuple[int, ...]) -> Method:
-    """The recipe for images of this (H, W, C). What ``given`` has off its default is kept."""
-    return _with(RECIPES[one_of("effort", effort or "medium", tuple(RECIPES))], given, shape)
-
-
-def choose(
+def prepare_auto(
     given: Method,
-    groups: tuple[str, ...] | None,
-    effort: str | None,
+    left_open: set[str],
+    images: np.ndarray,
+    targets: np.ndarray | None,
+    sampling: Sampling,
+    runtime: Runtime,
+    test: np.ndarray | None = None,
+) -> Job:
+    """``left_open`` may name "symmetry" and "alpha". All of ``given`` but its network is kept.
+
+    Without ``targets`` nothing is tried, and the job is good only for its cost.
+    """
+    if given.kinds != ("nngp",):
+        raise ValueError("the network 'auto' is of the kind 'nngp'; for an NTK, name a network")
+    own = given.rank, given.components, given.whitening, given.features
+    blended = len(images) <= MOST_BLENDED and all(each is None for each in own)
+    if given.size is None:
+        size = shrunk(images.shape[1:], finest_side(len(images), blended))
+        given = given if size == images.shape[1:3] else replace(given, size=size)
+    images, test = resized(given, images, test)
+    groups = given.symmetries
+    if "symmetry" in left_open:
+        groups = ("none", "mirror", "mirrors", "all")[: 3 + (images.shape[1] == images.shape[2])]
+    if blended:
+        alpha = "auto" if "alpha" in left_open else given.alpha
+        return BlendJob.of(replace(given, symmetries=groups, alpha=alpha), runtime, images, test)
+
+    assert given.effort is not None
+    choice, cells = replace(given, symmetries=groups[:2][-1:]), None
+    if targets is not None:
+        choice, cells = _by_trial(given, groups, images, targets, sampling, runtime)
+    recipe = recipe_for(given.effort, len(images), choice.symmetries[0], cells)
+    method = _with_given(recipe, choice, images.shape[1:])
+    if "alpha" not in left_open:
+        method = replace(method, alpha=given.alpha)
+    elif targets is not None and not _are_classes(targets):  # whose noise no recipe knows
+        method = replace(method, alpha="auto")
+    return prepare(method, images, runtime, test)
+
+
+def _by_trial(
+    given: Method,
+    groups: tuple[str, ...],
     images: np.ndarray,
     targets: np.ndarray,
+    sampling: Sampling,
     runtime: Runtime,
-) -> Method:
-    """`cooked`, with whichever of ``groups`` does best in a small trial. None leaves them open."""
-    method, groups = cooked(given, effort, images.shape[1:]), groups or ("none", "mirror")
-    if len(groups) == 1 or len(images) != len(targets):  # the job itself reports the second
-        return replace(method, symmetries=groups[:1])
-    sample = np.random.default_rng(given.seed).permutation(len(images))[:_TRIAL_IMAGES]
-    small = _with(_TRIAL, replace(given, rank=None, components=None), images.shape[1:])
+) -> tuple[Method, int | None]:
+    """The symmetry, then global pooling or the recipe's, and for measurements, normalising."""
+    check_count(images, targets)
+    rows = np.random.default_rng(given.seed).permutation(len(images))[:_TRIAL_IMAGES]
+    sample = resize(images[rows], shrunk(images.shape[1:], _RECIPE_SIDES[0]))
+    classes = _are_classes(targets)
+    targets = targets[rows]
+
+    @cache
+    def error(method: Method, cells: int | None) -> float:
+        plain = replace(method, rank=None, components=None, size=None)
+        recipe = replace(TRIAL, cells=cells or TRIAL.cells)
+        small = _with_given(recipe, plain, sample.shape[1:])
+        small = small if classes else replace(small, alpha="auto")
+        return left_out_errors(small, sample, targets, sampling[rows], runtime)[0]
+
+    if isinstance(given.whitening, ZCA):  # it commutes with no more than the mirror
+        groups = groups[:2]
     with showing(runtime.progress):
-        errors = left_out_errors(
-            replace(small, symmetries=groups), images[sample], targets[sample], runtime
+        tried = dict.fromkeys((*groups[:2], groups[-1]))
+        best = min(
+            (replace(given, symmetries=(each,)) for each in tried), key=lambda m: error(m, None)
         )
-    return replace(method, symmetries=(groups[int(np.argmin(errors))],))
+        forms = [best] + [replace(best, normalize=False)] * (best.normalize and not classes)
+        return min(product(forms, (None, 1)), key=lambda choice: error(*choice))
 
 
-def _with(recipe: Recipe, given: Method, shape: tuple[int, ...]) -> Method:
-    size = given.size
-    if size is None and (factor := _SIDE / math.sqrt(shape[0] * shape[1])) < 1:
-        size = max(round(shape[0] * factor), 1), max(round(shape[1] * factor), 1)
-    window = 9 if shape[2] <= 12 else 3
-    return replace(
-        given,
-        networks=(network(int(np.max(shape[:2] if size is None else size))),),
-        size=size,
-        whitening=given.whitening or LocalZCA(window),
-        alpha=recipe.alpha if given.alpha == DEFAULT_ALPHA else given.alpha,
-        rank=recipe.rank if given.rank is None else given.rank,
-        components=recipe.components
-        if given.rank is None and given.components is None
-        else given.components,
-    )
+def _with_given(recipe: Recipe, given: Method, shape: tuple[int, ...]) -> Method:
+    method = recipe.method(given, shape)
+    method = replace(method, whitening=given.whitening or method.whitening)
+    if given.rank is not None:
+        return replace(method, rank=given.rank, components=given.components)
+    return method if given.components is None else replace(method, components=given.components)
+
+
+def _are_classes(targets: np.ndarray) -> bool:
+    return bool(np.isin(targets, (0, 1)).all())

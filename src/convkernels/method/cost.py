@@ -15,6 +15,7 @@ from .._files import StrPath
 from .._machine import size_text, thread_count
 from .._progress import duration
 from ..gram import Gram, KernelSpec
+from ..maps import plan_map
 from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
@@ -129,6 +130,10 @@ class Forecast:
 
     def seconds(self, method: Method, shape: tuple[int, ...], test: int) -> float:
         """``shape`` is the training images' (N, H, W, C), and ``test`` a number of images."""
+        if method.rank is not None:  # float32 is twice as quick as the solver's float64
+            mapped = plan_map(method.kernels(None), shape, method.rank, method.components)
+            products = (shape[0] + test) * mapped.flops + shape[0] * mapped.width**2
+            return (products / 2 + _solve_flops(1, mapped.width)) / self.rate
         height, width, channels = network_input(shape[1:], method.features)
         plan = make_plan(method.networks, (height, width, 1))
         rows, cols = plan.kernels.input_links

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,18 +12,19 @@ import numpy as np
 
 from .._files import StrPath
 from .._progress import showing
+from ..features import Preprocessing
 from ..gram import Gram
 from ..runtime import Runtime
-from ..solve import Matrix, Posterior, Solution, solve
+from ..solve import PLAIN, Matrix, Posterior, Sampling, Solution, solve
 from . import cost
 from .cost import Cost
-from .fitted import Fitted
-from .job import Job
+from .fitted import Fitted, of_solution
+from .job import KernelJob
 from .method import Method
 
 
 @dataclass(frozen=True, eq=False)
-class ExactJob(Job):
+class ExactJob(KernelJob):
     train: Gram
     test: Gram | None
     solved: bool = True  # otherwise the training kernel only goes to the store
@@ -51,23 +52,37 @@ class ExactJob(Job):
         with showing(self.runtime.progress):
             return predictions(self.test, weights, self.runtime.store)
 
-    def _solutions(self, targets: np.ndarray) -> Iterator[Solution]:
-        return posteriors(self.train, targets, self.method.alpha)
+    def solutions(self, targets: np.ndarray, sampling: Sampling = PLAIN) -> Iterator[Solution]:
+        return posteriors(self.train, targets, self.method.alpha, sampling)
 
-    def _fitted(self, targets: np.ndarray, **common: Any) -> Fitted:
+    def _fitted(self, **common: Any) -> Fitted:
         images, diagonal = self.images.copy(), self.train.z_diagonal
-        return ExactFitted(images=images, diagonal=diagonal, targets=targets, **common)
+        return ExactFitted(
+            images=images, diagonal=diagonal, preprocessing=self.preprocessing, **common
+        )
 
 
 @dataclass(eq=False, kw_only=True)
 class ExactFitted(Fitted):
+    preprocessing: Preprocessing
     images: np.ndarray  # (N, H, W, C), before preprocessing
     diagonal: np.ndarray  # (1, N): `Gram.z_diagonal`, which would cost as much as a prediction
-    targets: np.ndarray  # (N, outputs)
 
-    def scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
+    def _scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
+        return predictions(self._gram(images, runtime, True), [self.weights])[0]
+
+    def gallery(self) -> np.ndarray:
+        return self.images
+
+    def extended(self, images: np.ndarray, runtime: Runtime, **changes: Any) -> Self:
+        """The preprocessing stays. The kernel was not kept, so it is computed again."""
+        images = np.concatenate([self.images, images])
+        gram = self._gram(images, runtime, False)
         with showing(runtime.progress):
-            return predictions(self._gram(images, runtime, True), [self.weights])[0]
+            (solved,) = posteriors(gram, changes["targets"], self.alpha, changes["sampling"])
+        return replace(
+            self, images=images, diagonal=gram.z_diagonal, **changes, **of_solution(solved)
+        )
 
     def cross(self, images: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
         gram = self._gram(images, runtime, True)
@@ -80,7 +95,7 @@ class ExactFitted(Fitted):
         if self.solved is None:
             gram, ridge = self._gram(self.images, runtime, False), self.alpha + self.jitter
             with showing(runtime.progress):
-                (self.solved,) = posteriors(gram, self.targets, ridge)
+                (self.solved,) = posteriors(gram, self.targets, ridge, self.sampling)
         return self.solved
 
     def _gram(self, images: np.ndarray, runtime: Runtime, against_training: bool) -> Gram:
@@ -95,7 +110,9 @@ class ExactFitted(Fitted):
         return self.preprocessing.apply(self.images, self.method.dtype)
 
 
-def posteriors(gram: Gram, targets: np.ndarray, alpha: float | str) -> Iterator[Posterior]:
+def posteriors(
+    gram: Gram, targets: np.ndarray, alpha: float | str, sampling: Sampling
+) -> Iterator[Posterior]:
     """Solve for each of the symmetric ``gram``'s outputs in turn."""
     store, (_, disk) = gram.runtime.store, cost.footprint(gram)
     with ExitStack() as stack:
@@ -110,7 +127,9 @@ def posteriors(gram: Gram, targets: np.ndarray, alpha: float | str) -> Iterator[
             matrices = gram.to_array("Training kernel")
         scratch = None if store is None else Path(store).absolute().parent
         for matrix in matrices:
-            yield solve(matrix, targets, alpha, memory=gram.runtime.memory, scratch=scratch)
+            yield solve(
+                matrix, targets, alpha, sampling, memory=gram.runtime.memory, scratch=scratch
+            )
 
 
 def predictions(

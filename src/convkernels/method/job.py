@@ -10,22 +10,21 @@ import numpy as np
 from .._progress import showing
 from ..features import Preprocessing
 from ..runtime import Runtime
-from ..solve import Solution, fit_temperature
-from .cost import Cost, rows_to_leave_out
-from .fitted import Fitted
-from .labels import one_hot
+from ..solve import PLAIN, Sampling, Solution
+from .cost import Cost
+from .fitted import Fitted, of_solution
+from .labels import check_count, one_hot
 from .method import Method
 
 
 @dataclass(frozen=True, eq=False)
 class Job(ABC):
-    """The preprocessing is fitted and the work is planned, but none of it is done."""
+    """The work is planned, but none of it is done."""
 
     method: Method
     runtime: Runtime
     images: np.ndarray  # for training, at the method's size
     test_images: np.ndarray | None
-    preprocessing: Preprocessing
 
     @abstractmethod
     def cost(self) -> Cost:
@@ -36,49 +35,60 @@ class Job(ABC):
         """Refuse a job that cannot end well. Otherwise return a lower bound on its seconds."""
 
     @abstractmethod
+    def scores_on_test(self, fitted: Fitted) -> np.ndarray:
+        """Those of the model that this job gave."""
+
+    @abstractmethod
+    def _solve(self, targets: np.ndarray, **known: Any) -> Fitted:
+        """``known`` are those of the result's fields that need no solving."""
+
+    def regress(self, y: np.ndarray, sampling: Sampling = PLAIN, centred: bool = False) -> Fitted:
+        """Solve for real ``y``, of shape (N,) or (N, outputs). Unless centred, the prior is 0."""
+        targets = y.reshape(len(y), -1)
+        offset = targets.mean(axis=0) * centred
+        return self._fit(targets - offset, sampling, offset=offset, flat_targets=y.ndim == 1)
+
+    def classify(
+        self, y: Any, class_names: dict[int, str] | None = None, sampling: Sampling = PLAIN
+    ) -> Fitted:
+        """Solve for one-hot labels, and calibrate the probabilities by leave-one-out."""
+        classes, targets = one_hot(y)
+        fitted = self._fit(targets, sampling, offset=np.zeros(len(classes)), classes=classes)
+        fitted.calibrate(self.runtime)
+        if class_names:
+            fitted.class_names = [class_names.get(each, str(each)) for each in classes.tolist()]
+        return fitted
+
+    def _fit(self, targets: np.ndarray, sampling: Sampling, **known: Any) -> Fitted:
+        check_count(self.images, targets)
+        if sampling.groups is not None and len(np.unique(sampling.groups)) < 2:
+            raise ValueError("all images are in one group, so none can be left out")
+        known |= {"image_shape": self.images.shape[1:], "peak": float(self.images.max())}
+        known |= {"eight_bits": self.images.dtype == np.uint8, "sampling": sampling}
+        with showing(self.runtime.progress):
+            return self._solve(targets, **known)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelJob(Job):
+    """Its kernels are settled, and their preprocessing is fitted. There may be several."""
+
+    preprocessing: Preprocessing
+
+    @abstractmethod
     def test_scores(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         """(kernels, test images, outputs). With a store, the test images' work is kept there."""
 
     @abstractmethod
-    def _solutions(self, targets: np.ndarray) -> Iterator[Solution]: ...
+    def solutions(self, targets: np.ndarray, sampling: Sampling = PLAIN) -> Iterator[Solution]:
+        """Solve for each of the method's kernels in turn."""
 
     @abstractmethod
-    def _fitted(self, targets: np.ndarray, **common: Any) -> Fitted: ...
+    def _fitted(self, **common: Any) -> Fitted: ...
 
-    def solutions(self, targets: np.ndarray) -> Iterator[Solution]:
-        """Solve for each of the method's kernels in turn."""
-        if len(targets) != len(self.images):
-            raise ValueError(f"X has {len(self.images)} images, but y has {len(targets)} entries")
-        return self._solutions(targets)
+    def scores_on_test(self, fitted: Fitted) -> np.ndarray:
+        return self.test_scores([fitted.weights])[0] + fitted.offset
 
-    def regress(self, y: np.ndarray) -> Fitted:
-        """Solve the method's one kernel for real ``y``, of shape (N,) or (N, outputs)."""
-        assert len(self.method.outputs) == 1
-        targets = y.reshape(len(y), -1)
-        with showing(self.runtime.progress):
-            (solution,) = self.solutions(targets)
-        return self._fitted(
-            targets,
-            method=self.method,
-            preprocessing=self.preprocessing,
-            image_shape=self.images.shape[1:],
-            peak=float(self.images.max()),
-            weights=solution.weights,
-            alpha=solution.alpha,
-            jitter=solution.jitter,
-            residual=solution.residual,
-            flat_targets=y.ndim == 1,
-            solved=solution,
-        )
-
-    def classify(self, y: Any, class_names: dict[int, str] | None = None) -> Fitted:
-        """Solve for one-hot labels, and calibrate the probabilities by leave-one-out."""
-        classes, targets = one_hot(y)
-        fitted = self.regress(targets)
-        rows = rows_to_leave_out(len(targets))
-        held_out = fitted.leave_one_out(self.runtime, rows)
-        fitted.classes = classes
-        fitted.temperature = fit_temperature(held_out, targets[rows].argmax(axis=1))
-        if class_names:
-            fitted.class_names = [class_names.get(each, str(each)) for each in classes.tolist()]
-        return fitted
+    def _solve(self, targets: np.ndarray, **known: Any) -> Fitted:
+        (solution,) = self.solutions(targets, known["sampling"])
+        return self._fitted(method=self.method, targets=targets, **known, **of_solution(solution))

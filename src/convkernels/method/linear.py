@@ -12,19 +12,19 @@ from .._progress import showing
 from ..gram.cluster import check_client
 from ..maps import FeatureMap, learn, plan_map
 from ..runtime import Runtime
-from ..solve import Solution
+from ..solve import PLAIN, Sampling, Solution
 from ..solve.linear import Dual, Primal
 from . import linear_cost
 from .cost import Cost, rows_to_leave_out
-from .fitted import Fitted
-from .job import Job
+from .fitted import Fitted, lookout_sample
+from .job import KernelJob
 from .method import Method
 from .row_store import RowStore
 from .rows import Featurizer, TrainingRows, normal_equations
 
 
 @dataclass(frozen=True, eq=False)
-class LinearJob(Job):
+class LinearJob(KernelJob):
     plan: FeatureMap
     budget: linear_cost.Budget
 
@@ -39,15 +39,8 @@ class LinearJob(Job):
         plan = plan_map(
             method.kernels(steps.features), images.shape, method.rank, method.components
         )
-        return cls(
-            method,
-            runtime,
-            images,
-            test,
-            steps,
-            plan,
-            linear_cost.divide(plan, len(images), runtime),
-        )
+        budget = linear_cost.divide(plan, len(images), runtime)
+        return cls(method, runtime, images, test, steps, plan, budget)
 
     def cost(self) -> Cost:
         return linear_cost.estimate(
@@ -60,14 +53,13 @@ class LinearJob(Job):
     def test_scores(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         assert self.test_images is not None
         with showing(self.runtime.progress):
-            return self._featurizer.scores(self.test_images, weights[0], self.runtime, self._store)[
-                None
-            ]
+            scores = self.featurizer.scores(self.test_images, weights[0], self.runtime, self._store)
+        return scores[None]
 
-    def _solutions(self, targets: np.ndarray) -> Iterator[Solution]:
-        featurizer, images, runtime = self._featurizer, self.images, self.runtime
+    def solutions(self, targets: np.ndarray, sampling: Sampling = PLAIN) -> Iterator[Solution]:
+        featurizer, images, runtime = self.featurizer, self.images, self.runtime
         scratch = None if runtime.store is None else Path(runtime.store).absolute().parent
-        solving = targets, self.method.alpha, self.budget.solver, scratch
+        solving = targets, self.method.alpha, sampling, self.budget.solver, scratch
         if self.budget.dual:
             rows = featurizer.gathered(images, runtime, self._store)
             yield Dual(rows, *solving, featurizer.array_module(runtime))
@@ -76,11 +68,14 @@ class LinearJob(Job):
         kept = TrainingRows(
             featurizer, images, sample if self.budget.keeps_sample else sample[:0], runtime
         )
-        equations = normal_equations(kept, targets, self.budget.depth, runtime, self._store)
+        equations = normal_equations(
+            kept, targets, sampling.noise(len(images)), self.budget.depth, runtime, self._store
+        )
         yield Primal(equations, kept, sample, *solving)
 
-    def _fitted(self, targets: np.ndarray, **common: Any) -> Fitted:
-        return LinearFitted(featurizer=self._featurizer, **common)
+    def _fitted(self, **common: Any) -> Fitted:
+        sample = lookout_sample(self.images, common["sampling"])
+        return LinearFitted(featurizer=self.featurizer, sample=sample, **common)
 
     @cached_property
     def _store(self) -> RowStore | None:
@@ -88,7 +83,7 @@ class LinearJob(Job):
         return None if path is None else RowStore(Path(path), self.method, self.images)
 
     @cached_property
-    def _featurizer(self) -> Featurizer:
+    def featurizer(self) -> Featurizer:
         """The landmarks are the first real work, so they wait until they are needed."""
         if self._store and (saved := self._store.read_map()):
             return Featurizer(
@@ -117,10 +112,20 @@ class LinearFitted(Fitted):
     """Landmarks and weights. What a prediction costs doesn't depend on the training images."""
 
     featurizer: Featurizer
+    sample: tuple[np.ndarray, Sampling] | None = None  # for the lookout, which a file holds instead
 
-    def scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
-        with showing(runtime.progress):
-            return self.featurizer.scores(images, self.weights, runtime)
+    def _scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
+        return self.featurizer.scores(images, self.weights, runtime)
+
+    def extended(self, images: np.ndarray, runtime: Runtime, **changes: Any) -> Self:
+        raise ValueError(
+            "a model with a rank keeps nothing of its training images, so none can be added; fit "
+            "it again on them all"
+        )
+
+    def _lookout_sample(self) -> tuple[np.ndarray, Sampling]:
+        assert self.sample is not None
+        return self.sample
 
     def cross(self, images: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
         rows = self.featurizer.rows(images, runtime)

@@ -28,6 +28,7 @@ class Method(KernelSpec):
     rank: Ranks | None = None  # None is the exact engine
     components: Components = None
     seed: int = 0
+    effort: str | None = None  # with which "auto" chose it
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,7 +39,7 @@ class Method(KernelSpec):
         if self.alpha != "auto":
             real("alpha, unless 'auto',", self.alpha, 0)
         whole("seed", self.seed, 0)
-        if self.rank is None and self.components is not None:
+        if self.rank is None and self.effort is None and self.components is not None:
             raise ValueError("components apply only with a rank")
         if isinstance(self.whitening, ZCA) and {*self.symmetries} - {"none", "mirror"}:
             raise ValueError("ZCA commutes with the mirror alone; for this symmetry use LocalZCA")

@@ -1,6 +1,6 @@
 """The model file: an `archive` that holds a `Fitted`. docs/formats.md describes it."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,30 +8,56 @@ import numpy as np
 
 from .._files import StrPath
 from .._version import __version__
+from ..features import Preprocessing
 from ..maps import FeatureMap, feature_map
 from ..network_file import decode, encode
+from ..runtime import Runtime
+from ..solve import Sampling
 from ..symmetry import group_name
 from . import archive
+from .blend import BlendFitted
+from .blend.parts import Part
+from .cost import rows_to_leave_out
 from .exact import ExactFitted
 from .fitted import Fitted
 from .linear import LinearFitted
+from .lookout import Lookout
 from .method import Method
 from .rows import Featurizer
+from .scales import Scale
 
 FORMAT = "convkernels-model"
 VERSION = 2
 
-_PLAIN_FIELDS = ("standardize", "alpha", "size", "rescale", "rank", "components", "seed")
+_PLAIN_FIELDS = ("standardize", "alpha", "size", "rescale", "rank", "components", "seed", "effort")
 _LAYOUT = {"image_shape": None, "channel_axis": "auto"}  # how an estimator reads its X
-_SCALARS = ("alpha", "jitter", "residual", "flat_targets", "class_names", "temperature")
+_SCALARS = (
+    "alpha",
+    "jitter",
+    "residual",
+    "flat_targets",
+    "class_names",
+    "temperature",
+    "peak",
+    "eight_bits",
+)
 
 
-def write(path: StrPath, fitted: Fitted, estimator: str, **given: Any) -> None:
+def write(
+    path: StrPath, fitted: Fitted, estimator: str | None, runtime: Runtime, **given: Any
+) -> None:
     """``given`` are those of an estimator's parameters that its method doesn't settle."""
+    estimator = estimator or ("KernelRegressor" if fitted.classes is None else "KernelClassifier")
     method, classes = fitted.method, fitted.classes
     network, kind, symmetry = method.outputs[0]
-    header, arrays = archive.encode_preprocessing(fitted.preprocessing)
-    header |= {
+    if classes is not None and classes.dtype == object:  # from pandas; only a pickle holds those
+        classes = np.array(classes.tolist())
+    arrays: dict[str, Any] = {
+        "weights": fitted.weights,
+        "classes": classes,
+        "offset": fitted.offset,
+    }
+    header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
@@ -42,19 +68,40 @@ def write(path: StrPath, fitted: Fitted, estimator: str, **given: Any) -> None:
         "normalize": method.normalize,
         "dtype": method.dtype,
         "parameters": {name: getattr(method, name) for name in _PLAIN_FIELDS} | _LAYOUT | given,
-        "fitted": {name: getattr(fitted, name) for name in (*_SCALARS, "image_shape", "peak")},
+        "fitted": {name: getattr(fitted, name) for name in (*_SCALARS, "image_shape")},
     }
-    if classes is not None and classes.dtype == object:  # from pandas; only a pickle holds those
-        classes = np.array(classes.tolist())
-    arrays |= {"weights": fitted.weights, "classes": classes}
-    if isinstance(fitted, LinearFitted):
+    if isinstance(fitted, BlendFitted):
+        header["scales"] = [scale.encode(arrays) for scale in fitted.scales]
+        header["parts"] = [feature_map.encode(astuple(part), arrays) for part in fitted.parts]
+        arrays |= {"allowance": fitted.allowance, "thumbnails": fitted.thumbnails}
+    elif isinstance(fitted, LinearFitted):
         header["steps"] = feature_map.encode(fitted.featurizer.map.steps, arrays)
+        _add_preprocessing(fitted.featurizer.preprocessing, header, arrays)
+        arrays["typical_error"] = fitted.typical_error
+        if classes is None and fitted.solved is not None:
+            rows = rows_to_leave_out(len(fitted.targets))
+            misses = fitted.leave_one_out(runtime, rows) - fitted.offset - fitted.targets[rows]
+            arrays["typical_error"] = np.sqrt(np.mean(misses**2, axis=0))
     elif isinstance(fitted, ExactFitted):
-        arrays |= {"images": fitted.images, "diagonal": fitted.diagonal, "targets": fitted.targets}
-    archive.write(path, header, arrays, compress=True)
+        arrays |= {"images": fitted.images, "diagonal": fitted.diagonal}
+        _add_preprocessing(fitted.preprocessing, header, arrays)
+    # An exact model has the images to make a lookout from, when one is wanted.
+    if fitted.watching or not isinstance(fitted, ExactFitted):
+        header["lookout"] = fitted.lookout(runtime).encode(arrays)
+    if fitted.gallery() is not None:
+        arrays |= {"targets": fitted.targets, "names": fitted.names}
+        arrays |= {"groups": fitted.sampling.groups, "sample_weights": fitted.sampling.weights}
+    archive.write(path, header, arrays, compress=isinstance(fitted, ExactFitted))
 
 
-def read(path: StrPath, estimator: str) -> tuple[Fitted, dict[str, Any]]:
+def _add_preprocessing(
+    steps: Preprocessing, header: dict[str, Any], arrays: archive.Arrays
+) -> None:
+    for whole, more in zip((header, arrays), archive.encode_preprocessing(steps), strict=True):
+        whole.update(more)
+
+
+def read(path: StrPath, estimator: str | None = None) -> tuple[Fitted, dict[str, Any]]:
     """The model, and what `write` was given."""
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
@@ -69,7 +116,7 @@ def read(path: StrPath, estimator: str) -> tuple[Fitted, dict[str, Any]]:
     raise ValueError(f"{path} {problem}")
 
 
-def _refusal(header: dict[str, Any], estimator: str) -> str | None:
+def _refusal(header: dict[str, Any], estimator: str | None) -> str | None:
     if header.get("format") != FORMAT:
         return "is not a convkernels model"
     if header["version"] > VERSION:
@@ -77,7 +124,7 @@ def _refusal(header: dict[str, Any], estimator: str) -> str | None:
             f"has the newer format version {header['version']}, and this release reads up to "
             f"version {VERSION}; upgrade convkernels"
         )
-    if header["estimator"] != estimator:
+    if estimator not in (None, header["estimator"]):
         return f"holds a {header['estimator']}, not a {estimator}"
     return None
 
@@ -85,9 +132,11 @@ def _refusal(header: dict[str, Any], estimator: str) -> str | None:
 def _upgraded(header: dict[str, Any], arrays: archive.Arrays) -> dict[str, Any]:
     if header["version"] == 1:
         header["symmetry"] = group_name(header["flip"])
-        header["parameters"] |= {"rank": None, "components": None, "seed": 0}
+        header["parameters"] |= {"rank": None, "components": None, "seed": 0, "effort": None}
         images = arrays["images"]
         header["fitted"] |= {"image_shape": images.shape[1:], "peak": float(images.max())}
+        header["fitted"]["eight_bits"] = images.dtype == np.uint8
+        arrays["offset"] = np.zeros(arrays["weights"].shape[1])
     return header
 
 
@@ -96,33 +145,44 @@ def _decode(header: dict[str, Any], arrays: archive.Arrays) -> tuple[Fitted, dic
         name: tuple(value) if type(value) is list else value
         for name, value in header["parameters"].items()
     }
-    steps = archive.decode_preprocessing(header, arrays)
+    steps = None if "parts" in header else archive.decode_preprocessing(header, arrays)
+    patches, whitening = (steps.features, steps.whitening) if steps else (None, None)
     method = Method(
         (decode(header["network"]),),
         (header["kind"],),
         (header["symmetry"],),
         header["normalize"],
         header["dtype"],
-        steps.features and replace(steps.features, filters=None),
-        whitening=steps.whitening and replace(steps.whitening, matrix=None),
+        patches and replace(patches, filters=None),
+        whitening=whitening and replace(whitening, matrix=None),
         **{name: given.pop(name) for name in _PLAIN_FIELDS},
     )
     weights, classes = arrays["weights"], arrays.get("classes")
-    shape = tuple(header["fitted"]["image_shape"])
-    common = {name: header["fitted"][name] for name in (*_SCALARS, "peak")}
-    common |= {"method": method, "preprocessing": steps, "image_shape": shape}
-    common |= {"weights": weights, "classes": classes}
+    shape, targets = tuple(header["fitted"]["image_shape"]), arrays.get("targets", weights[:0])
+    common = {name: header["fitted"][name] for name in _SCALARS}
+    common |= {"method": method, "image_shape": shape, "weights": weights, "classes": classes}
+    common |= {"targets": targets, "offset": arrays["offset"], "names": arrays.get("names")}
+    common["sampling"] = Sampling(arrays.get("groups"), arrays.get("sample_weights"))
+    common["typical_error"] = arrays.get("typical_error")
+    if "lookout" in header:
+        common["watching"] = Lookout.decode(header["lookout"], arrays)
     fitted: Fitted
-    if method.rank is None:
-        images, targets = arrays["images"], arrays["targets"]
-        fitted = ExactFitted(images=images, diagonal=arrays["diagonal"], targets=targets, **common)
+    if steps is None:
+        scales = [Scale.decode(each, arrays) for each in header["scales"]]
+        parts = [Part(*feature_map.decode(each, arrays)) for each in header["parts"]]
+        common |= {name: arrays[name] for name in ("allowance", "thumbnails")}
+        fitted = BlendFitted(scales=scales, parts=parts, **common)
+        fits = {len(part.training) for part in parts} == {len(weights)} == {len(targets)}
+    elif method.rank is None:
+        images, diagonal = arrays["images"], arrays["diagonal"]
+        fitted = ExactFitted(preprocessing=steps, images=images, diagonal=diagonal, **common)
         fits = images.shape == (len(weights), *shape) and targets.shape == weights.shape
     else:
         learned = feature_map.decode(header["steps"], arrays)
         settings = header["symmetry"], method.normalize, method.dtype
         features = FeatureMap(shape, steps.features, learned, *settings)
         fitted = LinearFitted(featurizer=Featurizer(steps, features), **common)
-        fits = features.width == len(weights)
+        fits = features.width == len(weights) and fitted.watching is not None
     if classes is None and header["estimator"] == "KernelClassifier":
         raise ValueError("it has no classes")
     if not fits or len(shape) != 3 or (classes is not None and len(classes) != weights.shape[1]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..features import LocalZCA
 from ..layers import Conv, Dense, Exponential, GaussianPool, Layer, Sequential
+from ..symmetry import GROUPS, MIRRORED
 from .method import Method
 
 
@@ -17,9 +18,10 @@ class Recipe:
 
     rank: tuple[int, ...]
     components: tuple[int | None, ...]
-    alpha: float = 0.003
+    alpha: float = 0.01
     filters: tuple[int, ...] = (3, 3)
-    gammas: tuple[float, ...] = (2.8, 5.0)
+    gammas: tuple[float, ...] = (2.2, 5.0)
+    dilations: tuple[int, ...] = (1, 1)
     widths: tuple[float, ...] = (1.0, 1.0)  # of the pools
     stride: int = 2  # of every pool but the last
     cells: int = 4  # along the longer side, after the last pool
@@ -31,8 +33,9 @@ class Recipe:
         last = math.ceil(math.ceil(side / self.stride**before) / self.cells)
         strides = [self.stride] * before + [last]
         layers: list[Layer] = []
-        for size, gamma, *pool in zip(self.filters, self.gammas, strides, self.widths, strict=True):
-            layers += Conv(size), Exponential(gamma), GaussianPool(*pool)
+        blocks = zip(self.filters, self.dilations, self.gammas, strides, self.widths, strict=True)
+        for size, dilation, gamma, stride, width in blocks:
+            layers += Conv(size, dilation=dilation), Exponential(gamma), GaussianPool(stride, width)
         return Sequential(*layers, Dense())
 
     def method(self, base: Method, shape: tuple[int, ...]) -> Method:
@@ -45,3 +48,24 @@ class Recipe:
             rank=self.rank,
             components=self.components,
         )
+
+
+EFFORTS = "low", "medium", "high"
+TRIAL = Recipe((64, 256), (32, None))
+
+# A larger rank pays only with many images, so each effort takes the next rung for those.
+_LADDER = (
+    Recipe((128, 1024), (32, None)),
+    Recipe((256, 2048), (64, None)),
+    Recipe((512, 6144), (96, 4096)),
+    Recipe((1024, 12288), (128, 5632)),
+)
+_MANY = 15_000  # images
+
+
+def recipe_for(effort: str, count: int, symmetry: str, cells: int | None = None) -> Recipe:
+    recipe = _LADDER[EFFORTS.index(effort) + (count > _MANY)]
+    first, last = recipe.components
+    if last is not None and cells is None and MIRRORED not in GROUPS[symmetry]:
+        last //= 2  # without the mirror all 4×4 cells are kept, and not half of them
+    return replace(recipe, components=(first, last), cells=cells or recipe.cells)

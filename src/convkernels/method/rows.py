@@ -98,12 +98,8 @@ class TrainingRows:
     def __init__(
         self, featurizer: Featurizer, images: np.ndarray, kept: np.ndarray, runtime: Runtime
     ):
-        self.featurizer, self.images, self.kept, self.runtime = (
-            featurizer,
-            images.copy(),
-            kept,
-            runtime,
-        )
+        self.featurizer, self.runtime = featurizer, runtime
+        self.images, self.kept = images.copy(), kept
         self._rows = np.empty((len(kept), featurizer.map.width), featurizer.map.dtype)
 
     def keep(self, place: slice, rows: Any) -> None:
@@ -122,7 +118,12 @@ class TrainingRows:
 
 
 def normal_equations(
-    source: TrainingRows, targets: np.ndarray, depth: int, runtime: Runtime, store: RowStore | None
+    source: TrainingRows,
+    targets: np.ndarray,
+    noise: np.ndarray,
+    depth: int,
+    runtime: Runtime,
+    store: RowStore | None,
 ) -> NormalEquations:
     """``depth`` rows are multiplied at a time. A cluster's workers each sum some images."""
     featurizer, images = source.featurizer, source.images
@@ -132,7 +133,9 @@ def normal_equations(
         workers = max(len(runtime.client.nthreads()), 1)
         parts = spans(len(images), min(-(-len(images) // workers), _MOST_IN_A_PART))
         work = partial(_sums_on_worker, featurizer, depth, replace(runtime, client=None))
-        sums = cluster.stream(runtime.client, work, parts, lambda at: [images[at], targets[at]])
+        sums = cluster.stream(
+            runtime.client, work, parts, lambda at: [images[at], targets[at], noise[at]]
+        )
         with track("Features", len(images)) as advance, closing(sums):
             for part, equations in sums:
                 total.merge(equations)
@@ -144,11 +147,11 @@ def normal_equations(
     for place, rows in featurizer.blocks(images, runtime, store):
         source.keep(place, rows)
         if len(places) + len(rows) > depth:
-            total.add(waiting[: len(places)], targets[places])
+            total.add(waiting[: len(places)], targets[places], noise[places])
             places.clear()
         waiting[len(places) :][: len(rows)] = rows
         places += range(place.start, place.stop)
-    total.add(waiting[: len(places)], targets[places])
+    total.add(waiting[: len(places)], targets[places], noise[places])
     return total.on_host()
 
 
@@ -158,8 +161,13 @@ def _rows_on_worker(featurizer: Featurizer, runtime: Runtime, images: np.ndarray
 
 
 def _sums_on_worker(
-    featurizer: Featurizer, depth: int, runtime: Runtime, images: np.ndarray, targets: np.ndarray
+    featurizer: Featurizer,
+    depth: int,
+    runtime: Runtime,
+    images: np.ndarray,
+    targets: np.ndarray,
+    noise: np.ndarray,
 ) -> NormalEquations:
     with cluster.turn(runtime) as own:
         source = TrainingRows(featurizer, images, np.arange(0), own)
-        return normal_equations(source, targets, depth, own, None)
+        return normal_equations(source, targets, noise, depth, own, None)

@@ -7,11 +7,18 @@ import numpy as np
 from ..data import Dataset, Split, holdout
 
 
-def train_and_test(dataset: Dataset, seed: int) -> tuple[Split, Split]:
-    """Without a labelled test split, a stratified fifth is held out."""
-    if dataset.test is None or dataset.test.labels is None:
+def train_and_test(
+    dataset: Dataset, seed: int, groups: np.ndarray | None = None
+) -> tuple[Split, Split]:
+    """Without a labelled test split, a stratified fifth is held out, or a fifth of the groups."""
+    if dataset.test is not None and dataset.test.labels is not None:
+        return dataset.train, dataset.test
+    if groups is None:
         return holdout(dataset.train, seed=seed)
-    return dataset.train, dataset.test
+    if len(names := np.unique(groups)) < 3:
+        raise ValueError(f"there are {len(names)} groups, and holding some out takes three")
+    held = np.isin(groups, np.random.default_rng(seed).permutation(names)[: -(-len(names) // 5)])
+    return dataset.train[~held], dataset.train[held]
 
 
 def train_and_validation(split: Split) -> tuple[Split, Split]:
@@ -27,14 +34,13 @@ def first(split: Split, count: int | None, flag: str) -> Split:
     return split[:count]
 
 
-def training(split: Split, count: int | None) -> Split:
+def training(split: Split, count: int | None, measured: bool = False) -> Split:
     """The first ``count`` images, which must have something to tell apart."""
     chosen = first(split, count, "--train")
     kept, classes = (len(set(each.known_labels.tolist())) for each in (chosen, split))
     if kept < 2:
-        raise ValueError(
-            f"the {len(chosen):,} training images have one class; a classifier needs two"
-        )
-    if kept < classes:
+        lack = "value; a regressor" if measured else "class; a classifier"
+        raise ValueError(f"the {len(chosen):,} training images have one {lack} needs two")
+    if kept < classes and not measured:
         warnings.warn(f"--train {count} keeps {kept} of the {classes} classes.", stacklevel=2)
     return chosen

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..runtime import Runtime
+from ..solve import Sampling
 from .method import Method
 from .preparation import prepare
 
 
 def left_out_errors(
-    method: Method, images: np.ndarray, targets: np.ndarray, runtime: Runtime
+    method: Method, images: np.ndarray, targets: np.ndarray, sampling: Sampling, runtime: Runtime
 ) -> list[float]:
     """Each kernel's leave-one-out squared error. It is steadier than accuracy on few images.
 
@@ -19,6 +20,7 @@ def left_out_errors(
     runtime, errors = replace(runtime, store=None), []
     apart = [replace(method, networks=(n,), symmetries=(s,)) for n, _, s in method.outputs]
     for each in [method] if method.rank is None else apart:
-        for solution in prepare(each, images, runtime).solutions(targets):
-            errors.append(float(np.square(solution.leave_one_out() - targets).sum()))
+        for solution in prepare(each, images, runtime).solutions(targets, sampling):
+            squares = np.square(solution.leave_one_out() - targets).sum(axis=1)
+            errors.append(float(np.average(squares, weights=sampling.weights)))
     return errors

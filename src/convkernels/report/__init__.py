@@ -1,6 +1,6 @@
-"""Results as files for people: a web page, and a CSV of predictions. Users' text stays text."""
+"""Results as files for people: web pages, and a CSV of predictions. Users' text stays text."""
 
-from .page import render_page
-from .table import prediction_columns, render_csv
+from .pages import evaluation_page, fit_page, prediction_page
+from .table import render_csv
 
-__all__ = ["prediction_columns", "render_csv", "render_page"]
+__all__ = ["evaluation_page", "fit_page", "prediction_page", "render_csv"]

@@ -4,23 +4,7 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from ..method import Fitted
-
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-
-
-def prediction_columns(fitted: Fitted, files: np.ndarray, scores: np.ndarray) -> dict[str, list]:
-    best, confidence = fitted.decide(scores)
-    columns = {
-        "file": files.tolist(),
-        "label": np.asarray(fitted.classes)[best].tolist(),
-        "probability": confidence.round(4).tolist(),
-    }
-    if fitted.class_names:
-        columns["name"] = [fitted.class_names[index] for index in best]
-    return columns
 
 
 def render_csv(columns: Mapping[str, Sequence[object]]) -> str:

@@ -4,13 +4,16 @@ from .calibration import expected_calibration_error, fit_temperature, probabilit
 from .cholesky import flops
 from .matrix import Matrix
 from .posterior import Posterior, Solution
+from .sampling import PLAIN, Sampling
 from .solver import JitterWarning, memory_budget, solve
 from .triangle import disk_needed, memory_needed
 
 __all__ = [
+    "PLAIN",
     "JitterWarning",
     "Matrix",
     "Posterior",
+    "Sampling",
     "Solution",
     "disk_needed",
     "expected_calibration_error",

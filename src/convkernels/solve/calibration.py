@@ -20,7 +20,9 @@ class Reliability(NamedTuple):
     accuracy: np.ndarray
 
 
-def fit_temperature(scores: ArrayLike, labels: ArrayLike) -> float:
+def fit_temperature(
+    scores: ArrayLike, labels: ArrayLike, weights: np.ndarray | None = None
+) -> float:
     """The T for which softmax(scores / T) is, on average, as confident as it is accurate.
 
     ``scores`` (n, k) must be held-out predictions, and ``labels`` (n,) index their columns.
@@ -37,11 +39,13 @@ def fit_temperature(scores: ArrayLike, labels: ArrayLike) -> float:
     gaps /= spread
 
     # The rule of succession. Without it, scores that make no mistake would send T to 0.
-    accuracy = (np.sum(scores.argmax(axis=1) == labels) + 1) / (n + 2)
+    accuracy = (n * np.average(scores.argmax(axis=1) == labels, weights=weights) + 1) / (n + 2)
 
     def excess(log_t: float) -> float:
         """Mean confidence less accuracy, which falls as T rises."""
-        return np.mean(1 / np.exp(gaps / math.exp(log_t)).sum(axis=1)) - accuracy
+        return (
+            np.average(1 / np.exp(gaps / math.exp(log_t)).sum(axis=1), weights=weights) - accuracy
+        )
 
     if excess(_LOG_RANGE) >= 0:  # no better than chance
         return spread * math.exp(_LOG_RANGE)

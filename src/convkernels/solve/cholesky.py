@@ -17,7 +17,7 @@ def flops(n: int) -> float:
     return n**3 / 3
 
 
-def factorise(matrix: Matrix, ridge: float, factor: Triangle) -> bool:
+def factorise(matrix: Matrix, ridge: float | np.ndarray, factor: Triangle) -> bool:
     """Fill ``factor`` with L. False if K + ridge·I is not positive definite.
 
     Each tile is read from K once and written once. Going row by row finishes one leading
@@ -35,7 +35,7 @@ def factorise(matrix: Matrix, ridge: float, factor: Triangle) -> bool:
                 advance(tile.size * (cols.start + cols.stop))
 
             tile = read(matrix, rows, rows)
-            tile.flat[:: height + 1] += ridge
+            tile.flat[:: height + 1] += np.broadcast_to(ridge, factor.n)[rows]
             # A pivot below this is rounding error, which happened to come out positive.
             noise = factor.n * np.finfo(np.float64).eps * tile.diagonal()
             for k in range(i):

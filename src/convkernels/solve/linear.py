@@ -15,6 +15,7 @@ from .._progress import track
 from .matrix import spans
 from .products import Products, cells
 from .ridge import SAMPLE, choose_alpha
+from .sampling import Sampling
 from .solver import solve
 
 _BATCH = 1024  # rows at a time, in float64
@@ -28,6 +29,7 @@ class Dual:
         rows: Any,
         targets: np.ndarray,
         alpha: float | str,
+        sampling: Sampling,
         memory: int,
         scratch: Path | None,
         xp: Any = np,
@@ -37,9 +39,10 @@ class Dual:
             kernel.add(rows, advance)
         self._rows = rows if xp is np else rows.get()
         self._inner = inner = solve(
-            kernel.on_host(), targets, alpha, memory=memory, scratch=scratch
+            kernel.on_host(), targets, alpha, sampling, memory=memory, scratch=scratch
         )
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
+        self.scales = inner.scales
         self.weights = np.zeros((rows.shape[1], targets.shape[1]))
         for batch in spans(len(rows), max(2**22 // rows.shape[1], 1)):
             self.weights += self._rows[batch].T @ inner.weights[batch]
@@ -64,13 +67,16 @@ class Dual:
 
 
 class NormalEquations:
-    """Φᵀ Φ and Φᵀ y, which are sums over the images."""
+    """Φᵀ Φ and Φᵀ y, which are sums over the images. Weights are put into both Φ and y."""
 
     def __init__(self, width: int, outputs: int, dtype: str, xp: Any = np) -> None:
         self.matrix, self.moments = Products(width, dtype, xp), np.zeros((width, outputs))
         self._xp = xp
 
-    def add(self, rows: Any, targets: np.ndarray) -> None:
+    def add(self, rows: Any, targets: np.ndarray, noise: np.ndarray) -> None:
+        """``rows`` is overwritten."""
+        rows *= self._xp.asarray(roots := noise[:, None] ** -0.5, rows.dtype)
+        targets = roots * targets
         self.matrix.add(rows.T)
         for batch in spans(len(rows), max(2**22 // rows.shape[1], 1)):
             moments = rows[batch].T @ self._xp.asarray(targets[batch])
@@ -101,38 +107,49 @@ class Primal:
         sample: np.ndarray,
         targets: np.ndarray,
         alpha: float | str,
+        sampling: Sampling,
         memory: int,
         scratch: Path | None,
     ) -> None:
         self._rows_of, self._sample, self._targets = rows_of, sample, targets
+        self._sampling, self._roots = sampling, sampling.noise(len(targets))[:, None] ** -0.5
         if alpha == "auto":  # as for an exact kernel: on a sample, since a noise is a noise
             chosen = sample[:: math.ceil(len(sample) / SAMPLE)]
             rows = rows_of(chosen)
-            alpha = choose_alpha(rows @ rows.T, targets[chosen], memory, SAMPLE, part=True)
+            alpha = choose_alpha(
+                rows @ rows.T, targets[chosen], sampling[chosen], memory, SAMPLE, part=True
+            )
         inner = solve(equations.matrix, equations.moments, alpha, memory=memory, scratch=scratch)
         self._inner, self.weights = inner, inner.weights
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
         # A ridge of 0 is the limit, in which the variances below don't depend on it.
         self._ridge = max(self.alpha + self.jitter, 1e-150)
-        unexplained = float(np.sum(targets**2) - np.sum(equations.moments * self.weights))
-        self._misfit = max(unexplained, 1e-150) / self._ridge  # yᵀ(K + α I)⁻¹y, by Woodbury
-        self._noise = self._misfit / targets.size * self._ridge
+        unexplained = np.sum((self._roots * targets) ** 2, 0) - np.sum(
+            equations.moments * self.weights, 0
+        )
+        # yᵀ(K + α I)⁻¹y / n, by Woodbury's identity
+        self.scales = np.maximum(unexplained, 1e-150) / self._ridge / len(targets)
+        self._noise = float(self.scales.mean()) * self._ridge
         self._left_out = np.full(targets.shape, np.nan)
 
     def log_marginal_likelihood(self) -> float:
         (n, k), width = self._targets.shape, len(self.weights)
         log_determinant = self._inner.log_determinant + (n - width) * math.log(self._ridge)
-        return -(self._misfit + k * (log_determinant + n * math.log(2 * math.pi))) / 2
+        log_determinant -= 2 * float(np.log(self._roots).sum())
+        return (
+            -(n * float(self.scales.sum()) + k * (log_determinant + n * math.log(2 * math.pi))) / 2
+        )
 
     def leave_one_out(self, rows: np.ndarray | None = None) -> np.ndarray:
         """y − (y − ŷ) / (1 − h), with the leverage h = φᵀ(Φᵀ Φ + α I)⁻¹φ."""
         wanted = np.arange(len(self._targets)) if rows is None else rows
         missing = wanted[np.isnan(self._left_out[wanted, 0])]
         with track("Leaving one out", len(missing)) as advance:
-            for batch in self._batches(missing):
+            for batch in self._sampling.batches(missing, min(_BATCH, self._inner.columns)):
                 features, y = self._rows_of(batch), self._targets[batch]
-                rest = np.maximum(1 - self._inner.quadratic(features), 1e-12)
-                self._left_out[batch] = y - (y - features @ self.weights) / rest[:, None]
+                self._left_out[batch] = y - self._held_out(
+                    batch, features, y - features @ self.weights
+                )
                 advance(len(batch))
         return self._left_out[wanted]
 
@@ -146,14 +163,23 @@ class Primal:
     def influence(self, rows: np.ndarray) -> np.ndarray:
         result, solved = np.zeros((len(rows), len(self._targets))), self._inner.solve(rows.T)
         for batch in self._batches(self._sample):
-            result[:, batch] = (self._rows_of(batch) @ solved).T
+            result[:, batch] = (self._roots[batch] ** 2 * (self._rows_of(batch) @ solved)).T
         return result
 
     def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
-        features = self._rows_of(rows)
-        result = self.influence(features)
-        result[np.arange(len(rows)), rows] = 0
-        return result / np.maximum(1 - self._inner.quadratic(features), 1e-12)[:, None]
+        together = self._sampling.with_companions(rows)
+        features = self._rows_of(together)
+        result = self._held_out(together, features, self.influence(features))
+        result = result[np.searchsorted(together, rows)]
+        for each, row in zip(result, rows, strict=True):
+            each[self._sampling.with_companions(row[None])] = 0
+        return result
+
+    def _held_out(self, rows: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(I − H)⁻¹ values, with each group's own block of the hat matrix H."""
+        roots = self._roots[rows]
+        root = self._inner.whiten(roots * features).T
+        return self._sampling[rows].divided(root, roots * values, rest=True) / roots
 
     def _batches(self, rows: np.ndarray) -> Iterable[np.ndarray]:
         return (rows[batch] for batch in spans(len(rows), min(_BATCH, self._inner.columns)))

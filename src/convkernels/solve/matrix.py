@@ -60,10 +60,10 @@ def submatrix(matrix: Matrix, chosen: np.ndarray, block: int) -> np.ndarray:
 
 
 def relative_residual(
-    matrix: Matrix, ridge: float, weights: np.ndarray, targets: np.ndarray, block: int
+    matrix: Matrix, ridge: np.ndarray, weights: np.ndarray, targets: np.ndarray, block: int
 ) -> float:
-    """‖y − (K + ridge·I) w‖ / ‖y‖, of the output for which it is largest."""
-    rest = targets - ridge * weights
+    """‖y − (K + diag(ridge)) w‖ / ‖y‖, of the output for which it is largest."""
+    rest = targets - ridge[:, None] * weights
     with track("Checking the solution", len(rest) ** 2) as advance:
         for cols, rows in combinations_with_replacement(spans(len(rest), block), 2):
             tile = read(matrix, rows, cols)

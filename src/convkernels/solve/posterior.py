@@ -15,6 +15,7 @@ from .._progress import track
 from . import _blas
 from .cholesky import backward, factorise, forward, log_determinant
 from .matrix import spans
+from .sampling import Sampling
 from .triangle import Triangle, allocate, memory_needed
 
 
@@ -25,6 +26,7 @@ class Solution(Protocol):
     alpha: float
     jitter: float
     residual: float
+    scales: np.ndarray
 
     def log_marginal_likelihood(self) -> float: ...
 
@@ -52,23 +54,28 @@ class Posterior:
         ‖y − A w‖ / ‖y‖ against the original matrix, for the worst output.
     scale : float
         The output scale of greatest marginal likelihood, shared by the outputs.
+    scales : ndarray of shape (k,)
+        Each output's own.
     """
 
-    def __init__(self, factor: Triangle, targets: np.ndarray, alpha: float, jitter: float) -> None:
-        self._factor, self._targets = factor, targets
+    def __init__(
+        self, factor: Triangle, targets: np.ndarray, sampling: Sampling, alpha: float, jitter: float
+    ) -> None:
+        self._factor, self._targets, self._sampling = factor, targets, sampling
         self.alpha, self.jitter = alpha, jitter
         self.residual = math.nan  # solve() measures it
         self.weights = targets.copy()
         forward(factor, self.weights)
+        self.scales = np.mean(self.weights**2, axis=0)
         self._misfit = float(np.sum(self.weights**2))  # yᵀA⁻¹y, summed over outputs
         backward(factor, self.weights)
         self.scale = max(self._misfit / targets.size, float(np.finfo(np.float64).tiny))
         self.log_determinant = log_determinant(factor)
-        self._precisions = np.full(factor.n, np.nan)  # the diagonal of A⁻¹, filled on demand
+        self._left_out = np.full(targets.shape, np.nan)  # filled on demand
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """A⁻¹ vectors, for vectors of shape (n, m)."""
-        result = self._whiten(vectors.T)
+        result = self.whiten(vectors.T)
         backward(self._factor, result)
         return result
 
@@ -81,7 +88,7 @@ class Posterior:
         return -(self._misfit / scale + volume) / 2
 
     def leave_one_out(self, rows: slice | Sequence[int] | np.ndarray | None = None) -> np.ndarray:
-        """The prediction for each of ``rows`` by a model fitted to all other points (5.12).
+        """The prediction for each of ``rows`` by a model fitted to all other groups (5.12).
 
         All rows cost as much as the factorisation. The last m cost as much as factorising about
         m points, and no row is paid for twice.
@@ -90,13 +97,14 @@ class Posterior:
         wanted = np.arange(n)
         if rows is not None:
             wanted = wanted[rows]
-        missing = np.unique(wanted[np.isnan(self._precisions[wanted])])
-        costs = (n - missing) ** 2.0
-        with track("Leaving one out", costs.sum()) as advance:
-            for batch in spans(len(missing), self._factor.columns):
-                self._precisions[missing[batch]] = self._inverse_diagonal(missing[batch])
-                advance(costs[batch].sum())
-        return self._targets[wanted] - self.weights[wanted] / self._precisions[wanted, None]
+        missing = self._sampling.with_companions(wanted[np.isnan(self._left_out[wanted, 0])])
+        with track("Leaving one out", np.sum((n - missing) ** 2.0)) as advance:
+            for batch in self._sampling.batches(missing, self._factor.columns):
+                root, weights = self._inverse_root(batch), self.weights[batch]
+                residuals = self._sampling[batch].divided(root, weights)
+                self._left_out[batch] = self._targets[batch] - residuals
+                advance(np.sum((n - batch) ** 2.0))
+        return self._left_out[wanted]
 
     def influence(self, cross: np.ndarray) -> np.ndarray:
         """For each of m points, the a of shape (n,) with which its mean is a @ targets."""
@@ -104,14 +112,18 @@ class Posterior:
 
     def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
         """The same for the leave-one-out means of some training points."""
-        units = rows[:, None] == np.arange(self._factor.n)
-        inverse = self.solve(units.T).T
-        return np.where(units, 0, -inverse / inverse[units][:, None])
+        together = self._sampling.with_companions(rows)
+        units = together[:, None] == np.arange(self._factor.n)
+        divided = self._sampling[together].divided(self.whiten(units).T, self.solve(units.T).T)
+        result = -divided[np.searchsorted(together, rows)]
+        for each, row in zip(result, rows, strict=True):
+            each[self._sampling.with_companions(row[None])] = 0
+        return result
 
     def quadratic(self, vectors: np.ndarray) -> np.ndarray:
         """vᵀ A⁻¹ v for each row v of ``vectors``."""
         batches = spans(len(vectors), self.columns)
-        return np.concatenate([_squared_norms(self._whiten(vectors[each])) for each in batches])
+        return np.concatenate([_squared_norms(self.whiten(vectors[each])) for each in batches])
 
     @property
     def columns(self) -> int:
@@ -126,7 +138,7 @@ class Posterior:
         variance = np.array(diagonal, dtype=np.float64)
         with track("Predictive variance", m) as advance:
             for batch in spans(m, self._factor.columns):
-                variance[batch] -= _squared_norms(self._whiten(cross[batch]))
+                variance[batch] -= _squared_norms(self.whiten(cross[batch]))
                 advance(batch.stop - batch.start)
         return self.scale * np.maximum(variance, 0)
 
@@ -143,7 +155,7 @@ class Posterior:
         done: list[tuple[slice, np.ndarray]] = []
         with track("Predictive covariance", m) as advance:
             for rows in spans(m, self._factor.columns):
-                left = self._whiten(cross[rows])
+                left = self.whiten(cross[rows])
                 done.append((rows, left))
                 for cols, right in done:
                     tile = covariance[rows, cols].copy()
@@ -153,19 +165,19 @@ class Posterior:
                 advance(rows.stop - rows.start)
         return self.scale * _semidefinite(covariance)
 
-    def _whiten(self, cross: np.ndarray) -> np.ndarray:
+    def whiten(self, cross: np.ndarray) -> np.ndarray:
         """L⁻¹ K(X, Z)."""
         vectors = np.array(cross.T, dtype=np.float64, order="C")
         forward(self._factor, vectors)
         return vectors
 
-    def _inverse_diagonal(self, rows: np.ndarray) -> np.ndarray:
-        """(A⁻¹)ᵢᵢ = ‖L⁻¹eᵢ‖² for ascending i. L⁻¹eᵢ is zero above row i."""
+    def _inverse_root(self, rows: np.ndarray) -> np.ndarray:
+        """The rows (L⁻¹eᵢ)ᵀ, whose products are A⁻¹, for ascending i. They are zero before i."""
         start = rows[0] - rows[0] % self._factor.block
         vectors = np.zeros((self._factor.n - start, len(rows)))
         vectors[rows - start, np.arange(len(rows))] = 1
         forward(self._factor, vectors)
-        return _squared_norms(vectors)
+        return vectors.T
 
 
 def _squared_norms(vectors: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from .cholesky import factorise
 from .matrix import Matrix, mean_diagonal, relative_residual, resolution
 from .posterior import Posterior
 from .ridge import choose_alpha
+from .sampling import PLAIN, Sampling
 from .triangle import Triangle, allocate
 
 MAX_RESIDUAL = 1e-6
@@ -32,6 +33,7 @@ def solve(
     matrix: Matrix,
     targets: ArrayLike,
     alpha: float | str,
+    sampling: Sampling = PLAIN,
     *,
     memory: int | None = None,
     scratch: Path | None = None,
@@ -45,6 +47,8 @@ def solve(
     targets : array of shape (n, k)
     alpha : float or "auto"
         The ridge. "auto" chooses it by leave-one-out squared error.
+    sampling : Sampling
+        The points' groups and weights.
     memory : int, optional
         The bytes that the solver and the posterior may hold, beyond a few copies of the targets.
         By default, most of what is available.
@@ -62,10 +66,10 @@ def solve(
     factor = allocate(len(targets), memory, scratch)
     if isinstance(alpha, str):
         one_of("alpha, if not a number,", alpha, ["auto"])
-        alpha = choose_alpha(matrix, targets, memory, factor.block)
+        alpha = choose_alpha(matrix, targets, sampling, memory, factor.block)
     alpha = real("alpha", alpha, 0)
 
-    if posterior := _attempt(matrix, targets, alpha, 0.0, factor):
+    if posterior := _attempt(matrix, targets, sampling, alpha, 0.0, factor):
         return posterior
 
     # Each attempt may cost a factorisation, so skip jitter that rounding or alpha would swamp.
@@ -74,7 +78,7 @@ def solve(
     single = matrix[0:1, 0:1].dtype == np.float32
     remedy = ", and so may dtype='float64', above all for an NTK" if single else ""
     for power in range(round(math.log10(least)), 1):
-        if posterior := _attempt(matrix, targets, alpha, unit * 10.0**power, factor):
+        if posterior := _attempt(matrix, targets, sampling, alpha, unit * 10.0**power, factor):
             warnings.warn(
                 f"the kernel matrix with alpha={alpha:g} is not positive definite to working "
                 f"precision, so a jitter of {posterior.jitter:.3g} (1e{power} of the mean "
@@ -91,14 +95,19 @@ def solve(
 
 
 def _attempt(
-    matrix: Matrix, targets: np.ndarray, alpha: float, jitter: float, factor: Triangle
+    matrix: Matrix,
+    targets: np.ndarray,
+    sampling: Sampling,
+    alpha: float,
+    jitter: float,
+    factor: Triangle,
 ) -> Posterior | None:
     """The posterior, if the factorisation succeeds and its solution satisfies the equations."""
-    ridge = alpha + jitter
+    ridge = (alpha + jitter) * sampling.noise(len(targets))
     if not factorise(matrix, ridge, factor):
         return None
     with np.errstate(over="ignore", invalid="ignore"):  # these end up in the residual
-        posterior = Posterior(factor, targets, alpha, jitter)
+        posterior = Posterior(factor, targets, sampling, alpha, jitter)
         residual = relative_residual(matrix, ridge, posterior.weights, targets, factor.block)
     posterior.residual = residual
     return posterior if residual <= MAX_RESIDUAL else None

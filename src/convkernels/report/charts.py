@@ -1,0 +1,105 @@
+"""The tables and plots of a page."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..method.assessment import Assessment, Errors
+from ..solve import reliability
+
+_MOST_CLASSES = 40  # in the confusion matrix; beyond that, those most often confused
+_SIDE = 300
+_DIAGONAL = f'<path d="M0 {_SIDE}L{_SIDE} 0" stroke="#5a6475" stroke-dasharray="4"/>'
+_PERCENTS = [(k / 5, f"{20 * k}%") for k in range(6)]
+
+Namer = Callable[[Any], str]
+Ticks = Sequence[tuple[float, str]]  # places from 0 to 1, and their text
+
+
+def confusion(assessment: Assessment, name: Namer) -> str:
+    labels, predicted = assessment.labels.tolist(), assessment.predicted.tolist()
+    counts, totals = Counter(zip(labels, predicted, strict=True)), Counter(labels)
+    classes = sorted({*labels, *predicted}, key=lambda label: (isinstance(label, str), label))
+    note = "Rows are true classes, and columns are predictions."
+    if len(classes) > _MOST_CLASSES:
+        note += f" Of {len(classes)} classes, these {_MOST_CLASSES} have the most mistakes."
+        worst = sorted(classes, key=lambda c: counts[c, c] - totals[c])[:_MOST_CLASSES]
+        classes = [label for label in classes if label in worst]
+
+    def cell(true: Any, guess: Any) -> str:
+        if not (count := counts[true, guess]):
+            return "<td></td>"
+        colour = "42,127,186" if true == guess else "209,73,91"
+        opacity = 0.08 + 0.6 * count / totals[true]
+        return f'<td style="background:rgba({colour},{opacity:.2f})">{count}</td>'
+
+    recall = assessment.recall
+    head = "".join(f'<th scope="col"><span>{name(label)}</span></th>' for label in classes)
+    rows = "\n".join(
+        f'<tr><th scope="row">{name(true)}</th>{"".join(cell(true, c) for c in classes)}'
+        f'<td class="quiet">{f"{recall[true]:.0%}" if true in recall else ""}</td></tr>'
+        for true in classes
+    )
+    table = (
+        f'<table><tr><td></td>{head}<th scope="col"><span>Recall</span></th></tr>\n{rows}</table>'
+    )
+    return f'<p class="quiet">{note}</p><div class="scroll">{table}</div>'
+
+
+def calibration(assessment: Assessment) -> str:
+    bins = reliability(assessment.confidence, assessment.correct, bins=10)
+    dots = [
+        _dot(confidence, accuracy, 2 + 9 * np.sqrt(count / bins.counts.max()), f"{count} images")
+        for count, confidence, accuracy in zip(*bins, strict=True)
+        if count
+    ]
+    return _plot([_DIAGONAL, *dots], "Stated probability", _PERCENTS, "How often right", _PERCENTS)
+
+
+def scatter(errors: Errors) -> str:
+    both = np.array([errors.values, errors.predicted])[:, :2000]
+    low, span = both.min(), np.ptp(both) or 1
+    ticks = [(k / 4, f"{low + span * k / 4:.3g}") for k in range(5)]
+    dots = [_dot(x, y, 2.5, "") for x, y in ((both - low) / span).T]
+    return _plot([_DIAGONAL, *dots], "Measured", ticks, "Predicted", ticks)
+
+
+def learning_curve(curve: Sequence[tuple[int, float]], measure: str) -> str:
+    counts, values = np.array(curve).T
+    across = 0.05 + 0.9 * np.log(counts / counts[0]) / np.log(counts[-1] / counts[0])
+    floor = np.clip(np.floor(4 * values.min()) / 4, 0, 0.75)
+    up = np.clip((values - floor) / (1 - floor), 0, 1)
+    line = "L".join(
+        f"{_SIDE * x:.1f} {_SIDE * (1 - y):.1f}" for x, y in zip(across, up, strict=True)
+    )
+    marks = [f'<path d="M{line}" fill="none" stroke="#2a7fba"/>']
+    marks += [_dot(x, y, 4, f"{v:.1%}") for x, y, v in zip(across, up, values, strict=True)]
+    x_ticks = [(x, f"{count:,.0f}") for x, count in zip(across, counts, strict=True)]
+    y_ticks = [(k / 5, f"{floor + (1 - floor) * k / 5:.0%}") for k in range(6)]
+    return _plot(marks, "Labelled pictures", x_ticks, measure, y_ticks)
+
+
+def _dot(x: float, y: float, radius: float, title: str) -> str:
+    place = f'cx="{_SIDE * x:.1f}" cy="{_SIDE * (1 - y):.1f}" r="{radius:.1f}"'
+    return f'<circle {place} fill="#2a7fba" fill-opacity="0.8"><title>{title}</title></circle>'
+
+
+def _plot(marks: list[str], x_title: str, x_ticks: Ticks, y_title: str, y_ticks: Ticks) -> str:
+    grid = [
+        f'<path d="M{_SIDE * at:.0f} 0V{_SIDE}" stroke="#dde2ea"/>'
+        f'<text x="{_SIDE * at:.0f}" y="{_SIDE + 18}" text-anchor="middle">{text}</text>'
+        for at, text in x_ticks
+    ] + [
+        f'<path d="M0 {_SIDE * (1 - at):.0f}H{_SIDE}" stroke="#dde2ea"/>'
+        f'<text x="-8" y="{_SIDE * (1 - at) + 4:.0f}" text-anchor="end">{text}</text>'
+        for at, text in y_ticks
+    ]
+    return (
+        f'<svg viewBox="-72 -15 400 360" role="img" aria-label="{y_title} against {x_title}">'
+        f"{''.join(grid + marks)}"
+        f'<text x="{_SIDE // 2}" y="{_SIDE + 38}" text-anchor="middle">{x_title}</text>'
+        f'<text transform="translate(-58 {_SIDE // 2}) rotate(-90)" text-anchor="middle">'
+        f"{y_title}</text></svg>"
+    )

@@ -1,0 +1,42 @@
+"""Leave-one-out for matrices that are small enough to be held whole."""
+
+import numpy as np
+import scipy.linalg
+
+from .sampling import Sampling
+
+
+def left_out_residuals(
+    kernel: np.ndarray, targets: np.ndarray, alpha: float, sampling: Sampling
+) -> np.ndarray:
+    """The targets less their left-out predictions, for a ridge that is well above the rounding."""
+    matrix = kernel + np.diag(alpha * sampling.noise(len(kernel)))
+    upper = scipy.linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
+    root = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
+    return sampling.divided(root, root @ (root.T @ targets))
+
+
+class Spectrum:
+    """One eigendecomposition, from which every ridge's leave-one-out is nearly free.
+
+    ``lower`` is the lower triangle of a float64 kernel matrix, and is overwritten.
+    """
+
+    def __init__(self, lower: np.ndarray, targets: np.ndarray, sampling: Sampling) -> None:
+        self.sampling, self.roots = sampling, sampling.noise(len(targets))[:, None] ** -0.5
+        lower *= self.roots
+        lower *= self.roots.T
+        self.values, self.vectors = scipy.linalg.eigh(
+            lower, overwrite_a=True, check_finite=False, driver="evd"
+        )
+        self.rotated = self.vectors.T @ (self.roots * targets)
+
+    def residuals(self, alpha: float) -> np.ndarray:
+        """The targets less their left-out predictions."""
+        shrink = (self.values + alpha) ** -0.5
+        root = self.vectors * shrink
+        return self.sampling.divided(root, root @ (shrink[:, None] * self.rotated)) / self.roots
+
+    def error(self, alpha: float) -> float:
+        """Their weighted mean square."""
+        return float(np.mean((self.roots * self.residuals(alpha)) ** 2))
