@@ -49,8 +49,9 @@ def main():
         job = job_of(effort, images := pictures(384))
         each = making(job, images) / len(images)
         one = making(job, images[:1], 20)
+        share = job.plan.flops / each / rate
         print(
-            f"Rank {job.method.rank}: {1e3 * each:.1f} ms an image, {job.plan.flops / each / rate:.0%} "
+            f"Rank {job.method.rank}: {1e3 * each:.1f} ms an image, {share:.0%} "
             f"of the product's rate; {1e3 * one:.1f} ms for one alone",
             flush=True,
         )

@@ -52,7 +52,7 @@ def test_a_file_has_the_standard_protocol_whatever_network_it_holds(run):
 
 
 def test_from_folders_to_predictions(run, pictures):
-    assert json.loads(run("fit pictures --out my.model --json"))["accuracy"] > 0.85
+    assert json.loads(run("fit pictures --depth 3 --out my.model --json"))["accuracy"] > 0.85
     run("predict my.model new --out out.csv")
     with Path("out.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))

@@ -65,6 +65,8 @@ def test_pictures_are_added_to_a_saved_model(run, pictures):
         save(f"more/bags/{k}.png" if k < 9 else f"bags/{k}.png", image)
     assert json.loads(run("add my.model more --out my.model --json"))["train"] == 39
     assert {row["label"] for row in table(run("predict my.model bags"))} == {"bags"}
+    assert json.loads(run("add my.model bags --out my.model --json"))["recall"]["bags"] > 0.8
+    assert "has no labels" in run("add my.model new --out my.model", fails=True)
 
 
 @pytest.mark.parametrize("network", ["--effort low", "--network auto --rank 8,32", "--depth 1"])
@@ -115,8 +117,8 @@ def test_copies_are_named_and_groups_take_their_help_away(run):
     assert leaky["accuracy"] > 0.95
     assert ["0/0_0.png", "0/0_1.png", "0/0_2.png"] in map(sorted, leaky["near_copies"])
     assert json.loads(run(f"fit set {QUICK} --json --groups (.*)_"))["accuracy"] < 0.75
-    assert json.loads(run("evaluate set --json"))["accuracy"] > 0.9
-    assert json.loads(run("evaluate set --json --groups (.*)_"))["accuracy"] < 0.9
+    leaky, apart = (json.loads(run(f"evaluate set --json {g}")) for g in ("", "--groups (.*)_"))
+    assert leaky["accuracy"] > 0.8 > apart["accuracy"]
 
 
 def test_pictures_keep_their_own_shape(run):

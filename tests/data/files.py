@@ -8,6 +8,9 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from convkernels.data.loading import load_framed
+from convkernels.data.pictures import Frame
+
 
 def pixels(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
@@ -73,3 +76,8 @@ def write_pictures(root, *names):
 
 def values(split):
     return split.images[:, 0, 0, 0].tolist()
+
+
+def load_for_a_model(root, size=(4, 4), channels=1):
+    """As `predict` does, for a model of bytes."""
+    return load_framed(root, Frame(size, channels, eight_bits=True), None, "auto", predicting=True)

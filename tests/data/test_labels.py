@@ -7,13 +7,10 @@ import numpy as np
 import pytest
 
 from convkernels.data import DataError, finder, load
-from convkernels.data.loading import load_like
 
-from .files import pixels, values, write_pictures
+from .files import load_for_a_model, pixels, values, write_pictures
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-MODEL = np.zeros((1, 4, 4, 1), np.uint8)
 
 
 def folders(root, text):
@@ -191,13 +188,13 @@ def test_every_picture_is_predicted_on_whatever_its_table_lacks(tmp_path, rows):
     write_pictures(tmp_path, "p0.png", "p1.png")
     (tmp_path / "labels.csv").write_text("file,label\n" + rows)
     with pytest.warns(UserWarning, match="gone") if "gone" in rows else nullcontext():
-        train = load_like(tmp_path, MODEL, "auto").train
+        train = load_for_a_model(tmp_path).train
     assert (sorted(values(train)), train.labels) == ([0, 1], None)
 
 
 def test_rows_of_pixels_are_predicted_on_without_their_labels(tmp_path):
     (tmp_path / "a.csv").write_text("label,p0,p1,p2,p3\n7,1,1,1,1\n,2,2,2,2\n")
-    assert values(load_like(tmp_path, MODEL, "auto").train) == [1, 2]
+    assert values(load_for_a_model(tmp_path).train) == [1, 2]
     with pytest.raises(DataError, match="line 3: the label is missing"):
         load(tmp_path)
 

@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from convkernels.data import DataError, load
-from convkernels.data.loading import load_like
 
-from .files import pixels, png_bytes
+from .files import load_for_a_model, pixels, png_bytes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -276,5 +275,5 @@ def test_a_model_of_bytes_gets_deep_pictures_as_its_own_were_made(tmp_path, name
     made = np.uint8(samples // 256 if channels == 3 else np.rint(samples / 257)).squeeze()
     expected = np.atleast_3d(Image.fromarray(made).resize((8, 8), Image.Resampling.BICUBIC))
 
-    found = load_like(tmp_path, np.zeros((1, 8, 8, channels), np.uint8), "auto").train.images
+    found = load_for_a_model(tmp_path, (8, 8), channels).train.images
     assert_array_equal(found[0], expected, strict=True)

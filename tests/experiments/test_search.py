@@ -72,7 +72,7 @@ def test_the_posters_division_of_mnist():
 
 def test_the_catalogue_has_the_papers_headlines():
     results = all_results()
-    assert len(results) == 6 + 3 + (9 + 8 + 5) * 4 * 2
+    assert len(results) == 6 + 3 * 3 + 3 + (9 + 8 + 5) * 4 * 2
     assert results["fashion-mnist-d5-c0"].summary == "91.47% and 92.25%"
     assert results["cifar10-patches"].summary == "up to 88.92% and 88.36%"
     assert results["cifar10-patches-d8-c12-flip"].method.networks[0][0].bias_var == 9

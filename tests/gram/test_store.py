@@ -121,7 +121,7 @@ def test_tiles_of_zeros_are_kept(tmp_path):
 
 def test_memory_does_not_grow_with_the_matrix(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "_EXPORT_SIDE", 256)
-    spec = replace(SPEC, networks=(ck.Dense(),), kinds=("nngp",), flips=(False,))
+    spec = replace(SPEC, networks=(ck.Dense(),), kinds=("nngp",), symmetries=("none",))
     images = np.random.default_rng(0).random((2048, 1, 1, 1))
     store.fill(tmp_path / "imports", CountingGram(images[:256], spec=spec, side=256))
     tracemalloc.start()
@@ -237,7 +237,10 @@ WIDER = ck.Sequential(ck.Conv(3, weight_var=2.0), ck.ReLU(), ck.LocalAvgPool(2),
         ({"networks": (ck.Dense(),)}, r"the network is (?s:.*), not Dense"),
         ({"networks": (NETWORK, WIDER)}, "the number of networks is 1, not 2"),
         ({"kinds": ("ntk",)}, "kind is 'nngp' and 'ntk', not 'ntk'"),
-        ({"flips": (False,), "normalize": False}, "flip is True, not False; normalize is True"),
+        (
+            {"symmetries": ("none",), "normalize": False},
+            "flip is True, not False; normalize is True",
+        ),
         ({"dtype": "float64"}, "dtype is 'float32', not 'float64'"),
         ({"features": ck.PatchFeatures(2, 2).fit(TRAIN)}, "no patch features, not 2 patches"),
     ],

@@ -98,7 +98,7 @@ def test_crops_of_one_picture_are_found_and_score_chance_when_grouped():
 
 def test_the_figure_allows_for_the_choosing():
     flattered, allowed = [], []
-    for seed in range(4):
+    for seed in range(8):
         labels = np.random.default_rng(seed).permutation(30) % 2
         fitted, rows = quick().fit(textures([1] * 30, (8, 8), seed), labels)._fitted, np.arange(30)
         flattered.append(np.square(fitted.leave_one_out(Runtime()) - fitted.targets).mean())
@@ -137,7 +137,7 @@ def test_added_pictures_and_classes_are_learnt(options, tmp_path):
     first = Y < 7
     ck.KernelClassifier(**options).fit(X[first], Y[first]).save(tmp_path / "a.model")
     model = ck.KernelClassifier.load(tmp_path / "a.model").add(X[~first], Y[~first])
-    whole = ck.KernelClassifier(**options).fit(X, Y)
+    whole = ck.KernelClassifier(**options, symmetry=model.symmetry_).fit(X, Y)
     assert model.classes_.tolist() == list(range(10))
     assert model.score(X_TEST, Y_TEST) > whole.score(X_TEST, Y_TEST) - 0.1
     if "network" not in options:

@@ -19,7 +19,7 @@ def test_influences_add_up_to_the_scores():
     result = assessment.on_test_images(job, Y, Y_TEST)
     scores = ck.KernelClassifier(NET).fit(X, Y).decision_function(X_TEST[chosen])
     np.testing.assert_allclose(result.influence(chosen) @ one_hot, scores, atol=1e-8)
-    influence = assessment.by_leave_one_out(job, result.fitted, Y).influence(chosen)
+    influence = assessment.by_leave_one_out(result.fitted, Runtime()).influence(chosen)
     held_out = ck.KernelRegressor(NET).fit(X, one_hot).leave_one_out()
     np.testing.assert_allclose(influence @ one_hot, held_out[chosen], atol=1e-8)
 

@@ -43,9 +43,8 @@ def activate(xp: Any, recipe: Recipe, products: Any, x: Any, z: Any) -> Any:
     arithmetic = ArrayArithmetic(xp, products.dtype.name)
     down: Two = x[0][:, None], x[1][:, None]
     with np.errstate(all="ignore"):
-        return FORMULAS[recipe.activation].apply(arithmetic, recipe, products, down, (z[0], z[1]))[
-            0
-        ]
+        formula = FORMULAS[recipe.activation]
+        return formula.apply(arithmetic, recipe, products, down, (z[0], z[1]))[0]
 
 
 def pool(xp: Any, rows: Any, cols: Any, values: Any) -> Any:

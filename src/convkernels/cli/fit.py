@@ -106,14 +106,12 @@ def fit(
             checks = {"suspects": train.names[suspects[:most]].tolist()}
             checks["near_copies"] = [train.names[each].tolist() for each in copies]
             sizes = {"train": len(train), "model": str(out), "seconds": seconds}
-            say_json(
-                result.summary() | checks | sizes | {"learning_curve": result.learning_curve()}
-            )
+            checks["learning_curve"] = result.learning_curve()
+            say_json(result.summary() | checks | sizes)
         else:
             say(f"Fitted {_described(fitted)} in {duration(seconds)}.")
-            say_figures(
-                "Leave-one-group-out" if groups else "Leave-one-out", result, dataset.class_names
-            )
+            title = "Leave-one-group-out" if groups else "Leave-one-out"
+            say_figures(title, result, dataset.class_names)
             say(f"Check the labels of: {', '.join(train.names[suspects[:3]])}")
             say(f"Saved. Use it with: convkernels predict {out} PICTURES --out predictions.csv")
         if report is not None:
@@ -135,6 +133,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add labelled images to a saved model, keeping what it chose. They may be of new classes."""
+    import numpy as np
+
     from ..method import advice, model_file
     from ..method.assessment import by_leave_one_out
     from ..method.labels import sampling_of
@@ -142,7 +142,8 @@ def add(
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model
     fitted, given = model_file.read(model)
     source = Source(data, labels=labels, channel_axis=channel_axis)
-    more = source.load(frame=fitted.frame, regress=fitted.classes is None).train
+    known = [] if fitted.classes is None else fitted.classes.astype(str).tolist()
+    more = source.load(frame=fitted.frame, regress=not known, known=known).train
     fitted.check(more.images)
     named = source.groups(more, groups)
     with running.connected() as runtime:
@@ -150,10 +151,11 @@ def add(
         grown = advice.add(fitted, more.images, more.known_labels, sampling, runtime, more.names)
         model_file.write(out, grown, None, runtime, **given)
         result = by_leave_one_out(grown, runtime)
+    if new := [str(c) for c in np.ravel(grown.classes) if known and str(c) not in known]:
+        tell(f"New classes: {', '.join(new)}", None)
     if as_json:
-        say_json(
-            result.summary() | {"train": len(grown.targets), "added": len(more), "model": str(out)}
-        )
+        sizes = {"train": len(grown.targets), "added": len(more), "model": str(out)}
+        say_json(result.summary() | sizes)
     else:
         say(f"Added {len(more):,}, to make {_described(grown)}.")
         say_figures("Leave-one-out", result, None)

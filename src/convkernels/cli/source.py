@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from .options import ChannelAxis, Data, Labels, Train, option
@@ -41,10 +42,18 @@ class Source:
         return as_size((int(height), int(width or height)))
 
     def load(
-        self, labelled: bool = True, frame: "Frame | None" = None, regress: bool | None = False
+        self,
+        labelled: bool = True,
+        frame: "Frame | None" = None,
+        regress: bool | None = False,
+        known: list[str] | None = None,
     ) -> "Dataset":
-        """With ``regress``, the training labels become floats. None goes by their look."""
+        """With ``regress``, the training labels become floats. None goes by their look.
+
+        Pictures that join the ``known`` classes may all be of one class.
+        """
         from ..data.labels import are_measurements, as_numbers, warn_of_doubts
+        from ..data.layout import sole_class
         from ..data.loading import load_framed
         from ..data.pictures import Frame
 
@@ -52,6 +61,8 @@ class Source:
         frame = frame or Frame(self.shape)
         dataset = load_framed(self.data, frame, self.labels, axis, as_classes=False)
         train, test = dataset.train, dataset.test
+        if known and train.labels is None and dataset.resizable:
+            train = replace(train, labels=sole_class(train.names.tolist(), Path(self.data), known))
         if labelled and train.labels is None:
             raise ValueError(f"{self.data} has no labels; use a folder for each class, or --labels")
         if regress is None and (regress := are_measurements(train.known_labels)):
@@ -60,7 +71,7 @@ class Source:
             train = replace(train, labels=as_numbers(train.known_labels, train.names, self.data))
             return replace(dataset, train=train, measured=True)
         warn_of_doubts(train.labels, test.labels if test else None, self.data)
-        return dataset
+        return replace(dataset, train=train)
 
     def groups(self, split: "Split", rule: str | None) -> "np.ndarray | None":
         from ..data.grouping import groups_of

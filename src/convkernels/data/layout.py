@@ -8,6 +8,8 @@ from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .errors import listing, reading, warn
 from .pictures import is_picture
 from .roles import choose_splits, role_of, subject
@@ -80,6 +82,14 @@ def class_folders(names: list[str], known: set[str], root: Path) -> Labelled:
     # A test split may have a single class.
     is_class = len(folders) == 1 and above.casefold() in map(str.casefold, known)
     return dict.fromkeys(names, above if is_class else None)
+
+
+def sole_class(names: list[str], root: Path, known: list[str]) -> np.ndarray | None:
+    """Labels for more pictures that all lie in one folder: one below ``root``, or a known class."""
+    folders, above = by_folder(names)
+    own = unicodedata.normalize("NFC", root.resolve().name)
+    label = above or (own if own in known else "")
+    return np.full(len(names), label) if label and list(folders) == [""] else None
 
 
 def _warn_if_splits(classes: dict[str, list[str]], root: Path) -> None:

@@ -90,9 +90,8 @@ class LocalZCA:
             padded = self._padded(images[start : start + step].astype(float), -width % _STRIP)
             windows = sliding_window_view(padded, (self.size, span, channels), (1, 2, 3))
             strips = windows[:, :, ::_STRIP].reshape(-1, len(banded)) @ banded
-            result[start : start + step] = strips.reshape(len(padded), height, -1, channels)[
-                :, :, :width
-            ]
+            whole = strips.reshape(len(padded), height, -1, channels)
+            result[start : start + step] = whole[:, :, :width]
         return result
 
     def _padded(self, images: np.ndarray, more_columns: int = 0) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What each step does to a batch, on arrays of the module ``xp``. Inputs are never changed."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,16 +59,18 @@ def _with_bias(xp: Any, x: Any, bias: float) -> Any:
 
 
 def _patches(step: Patches, xp: Any) -> Operation:
-    # Each tap's place in an image that has a row and a column of zeros before it.
-    rows, cols = (xp.asarray(taps - PADDING) for taps in (step.rows, step.cols))
+    @cache
+    def places(width: int) -> Any:
+        """Each tap's, in an image that has a row and a column of zeros before it."""
+        rows, cols = step.rows - PADDING, step.cols - PADDING
+        return xp.asarray((rows[:, None, :, None] * (width + 1) + cols[None, :, None, :]).ravel())
 
     def run(x: Any) -> Any:
         count, height, width, channels = x.shape
         padded = xp.zeros((count, height + 1, width + 1, channels), x.dtype)
         xp.multiply(x, step.gain, out=padded[:, 1:, 1:])
-        places = rows[:, None, :, None] * (width + 1) + cols[None, :, None, :]
-        patches = padded.reshape(count, -1, channels).take(places.ravel(), axis=1)
-        return _with_bias(xp, patches.reshape(count, len(rows), len(cols), -1), step.bias)
+        patches = padded.reshape(count, -1, channels).take(places(width), axis=1)
+        return _with_bias(xp, patches.reshape(count, len(step.rows), len(step.cols), -1), step.bias)
 
     return run
 
@@ -159,9 +161,8 @@ class _FusedEmbed(_ArrayEmbed):
             left = self.left(vectors)
             for part, factor in zip(self.parts, self.factors, strict=True):
                 rank = part.stop - part.start
-                products = self.multiply(
-                    left, factor, room[: len(vectors) * rank].reshape(-1, rank)
-                )
+                products = room[: len(vectors) * rank].reshape(-1, rank)
+                self.multiply(left, factor, products)
                 block, z = products.reshape(-1, height, width, rank), self.z[:, part]
                 self.finish(self.recipe, block, summaries, z, self.pools, out[images, ..., part])
         return out[..., : self.rank]

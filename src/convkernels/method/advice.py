@@ -9,10 +9,12 @@ import numpy as np
 from ..data.errors import listing
 from ..runtime import Runtime
 from ..solve import Sampling, probabilities
+from . import copies
 from .cost import rows_to_leave_out
 from .fitted import Fitted
 from .labels import check_count, one_hot
 from .lookout import USUAL
+from .scales import squared_distances
 
 _STRANGE = 1.25  # a score that many of the pictures must pass, for a warning
 _MANY = 0.25
@@ -48,16 +50,16 @@ def unfamiliar(fitted: Fitted, images: np.ndarray, runtime: Runtime) -> np.ndarr
 def near_copies(fitted: Fitted, images: np.ndarray, runtime: Runtime) -> list[list[int]]:
     """Among the training ``images``, or a sample of them if there are many."""
     rows = rows_to_leave_out(len(images))
-    return [
-        rows[each].tolist() for each in fitted.lookout(runtime).near_copies(images[rows], runtime)
-    ]
+    lookout, images = fitted.lookout(runtime), images[rows]
+    distances = squared_distances(lookout.points(lookout.rows(images, runtime)))
+    return [rows[each].tolist() for each in copies.near_copies(images, distances)]
 
 
-def warn_of_copies(copies: list[list[int]], names: np.ndarray, remedy: str) -> None:
-    if copies:
-        shown = [" ≈ ".join(map(str, names[each[:4]])) for each in copies]
+def warn_of_copies(sets: list[list[int]], names: np.ndarray, remedy: str) -> None:
+    if sets:
+        shown = [" ≈ ".join(map(str, names[each[:4]])) for each in sets]
         warnings.warn(
-            f"{sum(map(len, copies)):,} pictures have near-copies, which help to predict each "
+            f"{sum(map(len, sets)):,} pictures have near-copies, which help to predict each "
             f"other and so flatter the figures; {remedy}: {listing(shown, '; ')}",
             stacklevel=4,
         )

@@ -183,5 +183,5 @@ def warn_of_other_scale(peak: float, training_peak: float) -> None:
         warnings.warn(
             f"these pixels reach {peak:g} and the training images' {training_peak:g}; if their "
             "scales differ, the predictions mean nothing",
-            stacklevel=5,
+            stacklevel=6,
         )

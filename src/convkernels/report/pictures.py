@@ -28,8 +28,8 @@ class Album:
     def evidence(self, index: int, amounts: np.ndarray, caption: str) -> str:
         """The image in grey, tinted by amounts that may be of another size."""
         grey = self._shades(index).mean(axis=2, keepdims=True)
-        fitted = Image.fromarray(amounts.astype(np.float32)).resize(grey.shape[1::-1])
-        signed = np.asarray(fitted)[..., None] / (np.abs(fitted).max() or 1)
+        amounts = np.asarray(Image.fromarray(amounts.astype(np.float32)).resize(grey.shape[1::-1]))
+        signed = amounts[..., None] / (np.abs(amounts).max() or 1)
         tint, strength = np.where(signed > 0, _FOR, _AGAINST) / 255, 0.8 * np.abs(signed)
         return _figure((1 - strength) * grey + strength * tint, caption, "evidence")
 

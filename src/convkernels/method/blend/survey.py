@@ -1,6 +1,6 @@
 """Trying every candidate kernel on a sample of the pictures, and allowing for having done so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -22,6 +22,7 @@ _WORST = 1.25  # times the best candidate's error, for one that is still blended
 _TRIAL_ALPHA = 0.007
 _ALPHAS = tuple(np.logspace(-5, 0.5, 12).tolist())
 _FOLDS = 8
+_SHORTLIST = 32  # candidates that are tried again without each fold
 
 
 class Verdict(NamedTuple):
@@ -74,30 +75,35 @@ def judge(
         least = max(-2 * spectrum.values[0], 1e-8 * unit)  # above the rounding
         return {max(each, least): spectrum.residuals(max(each, least)) for each in tried}
 
-    def choose(voting: np.ndarray) -> tuple[tuple[Choice, ...], float]:
-        choices = _best(list(alone), lambda choice: alone[choice][voting].sum())
-        by_alpha = blended(choices)
-        return choices, min(by_alpha, key=lambda each: errors(by_alpha[each])[voting].sum())
+    def ranked(choices: Iterable[Choice], rows: np.ndarray) -> dict[Choice, float]:
+        """The candidates' errors, the least first, as if there were no other pictures."""
+        found, own = {}, (targets[rows], unit * _TRIAL_ALPHA, sampling[rows])
+        for choice in choices:
+            kernel = kernels[choice][rows][:, rows] + CONSTANT
+            found[choice] = weights[rows] @ np.square(left_out_residuals(kernel, *own)).sum(axis=1)
+        return dict(sorted(found.items(), key=lambda item: item[1]))
 
-    alone = {
-        choice: errors(
-            left_out_residuals(kernel + CONSTANT, targets, unit * _TRIAL_ALPHA, sampling)
-        )
-        for choice, kernel in kernels.items()
-    }
-    choices, ridge = choose(np.ones(len(targets), bool))
-    allowance, folds = blended(choices)[ridge].copy(), _folds(sampling, len(targets))
+    def ridge_for(choices: tuple[Choice, ...], rows: np.ndarray) -> float:
+        by_alpha = blended(choices)
+        return min(by_alpha, key=lambda each: errors(by_alpha[each])[rows].sum())
+
+    everyone, folds = np.arange(len(targets)), _folds(sampling, len(targets))
+    ranking = ranked(kernels, everyone)
+    choices = _best(ranking)
+    ridge = ridge_for(choices, everyone)
+    allowance = blended(choices)[ridge].copy()
     for fold in np.unique(folds):
-        others, their_ridge = choose(folds != fold)
-        allowance[folds == fold] -= blended(others)[their_ridge][folds == fold]
+        rest = everyone[folds != fold]
+        others = _best(ranked(list(ranking)[:_SHORTLIST], rest)) if len(rest) else choices
+        allowance[folds == fold] -= blended(others)[ridge_for(others, rest)][folds == fold]
     return Verdict(choices, ridge if alpha is None else alpha, allowance)
 
 
-def _best(choices: list[Choice], error: Callable[[Choice], float]) -> tuple[Choice, ...]:
+def _best(ranking: dict[Choice, float]) -> tuple[Choice, ...]:
     """The best few that share the very best's symmetry, so that the blend has it exactly."""
-    ranked = sorted(choices, key=error)
-    kept = [each for each in ranked if each.symmetry == ranked[0].symmetry][:_PARTS]
-    return tuple(sorted(each for each in kept if error(each) <= _WORST * error(ranked[0])))
+    first = next(iter(ranking))
+    kept = [each for each in ranking if each.symmetry == first.symmetry][:_PARTS]
+    return tuple(sorted(each for each in kept if ranking[each] <= _WORST * ranking[first]))
 
 
 def _folds(sampling: Sampling, count: int) -> np.ndarray:
