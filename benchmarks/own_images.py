@@ -1,12 +1,14 @@
 """`fit` and `predict` with no options, from folders of PNG files, beside two baselines.
 
     python benchmarks/own_images.py SET.npz ... [--baselines] [--checks] [--validate]
+        [--mislabel NAME ...]
 
 A set holds x_train, y_train, x_test and y_test, with pictures of bytes.
 
 --validate   never reads the test split: a quarter of the training pictures stands in for it.
---checks     adds the wrong labels that are found, the loss on turned pictures, and how well each
-             set's pictures are told from the other sets'.
+--checks     adds the accuracy on turned pictures, and how well each set's pictures are told from
+             the other sets'.
+--mislabel   changes 5% of these sets' labels, and counts those among the first suspects.
 --baselines  adds local binary patterns with an SVM, and a frozen ImageNet ResNet-18 with logistic
              regression, each tuned by cross-validation. They need scikit-image and timm.
 """
@@ -68,7 +70,7 @@ def checks(train, test, others, folder):
     own, aucs = model.unfamiliar(test.images[:200]), {}
     for name, images in others.items():
         images = with_channels(
-            resize(images[:100], train.images.shape[1:3]), train.images.shape[3], name
+            resize(images[:50], train.images.shape[1:3]), train.images.shape[3], name
         )
         with warnings.catch_warnings(action="ignore"):
             scores = np.r_[own, model.unfamiliar(images)]
@@ -128,6 +130,7 @@ def main():
     parser.add_argument("sets", nargs="+", type=Path)
     for flag in ("--baselines", "--checks", "--validate"):
         parser.add_argument(flag, action="store_true")
+    parser.add_argument("--mislabel", nargs="+", default=[], metavar="NAME")
     options = parser.parse_args()
     sets = {path.stem: data.load(path) for path in options.sets}
     for name, each in sets.items():
@@ -138,13 +141,12 @@ def main():
             print(f"{name}: {ours(train, test, folder)}", flush=True)
             if options.checks:
                 others = {key: one.train.images for key, one in sets.items() if key != name}
-                print(f"  {checks(train, test, others, folder)}; {wrong_labels(train)}", flush=True)
+                print(" ", checks(train, test, others, folder), flush=True)
+        if name in options.mislabel:
+            print(" ", wrong_labels(train), flush=True)
         if options.baselines:
-            print(
-                " ",
-                *(baseline(f, train, test) for f in (binary_patterns, resnet_features)),
-                flush=True,
-            )
+            found = [baseline(each, train, test) for each in (binary_patterns, resnet_features)]
+            print(" ", *found, flush=True)
 
 
 if __name__ == "__main__":

@@ -143,3 +143,12 @@ def test_format_1_still_opens():
     np.testing.assert_allclose(
         model.predict_proba(then["images"]), then["probabilities"], atol=1e-3
     )
+
+
+@pytest.mark.parametrize("kind", ["exact", "rank", "blend"])
+def test_format_2_still_opens(kind):
+    model = ck.KernelClassifier.load(FIXTURES / f"model-v2-{kind}.model")
+    then = json.loads((FIXTURES / "model-v2.json").read_text())
+    images, (chances, unfamiliar) = np.array(then["images"], np.uint8), then[kind]
+    np.testing.assert_allclose(model.predict_proba(images), chances, atol=2e-3)
+    np.testing.assert_allclose(model.unfamiliar(images), unfamiliar, rtol=1e-2)

@@ -9,11 +9,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import convkernels as ck
 from convkernels.gram import KernelSpec, cluster, evaluator, store
 from tests.gram.jobs import NETWORK, SPEC, TEST, TRAIN, CountingGram, assert_identical, python
+from tests.samples import X_TEST, X, Y
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -59,6 +60,18 @@ def test_kernel_takes_a_client(threaded):
     options = {"kind": "ntk", "flip": True, "features": ck.PatchFeatures(2, 2).fit(TRAIN)}
     expected = ck.kernel(NETWORK, TRAIN, **options)
     np.testing.assert_array_equal(ck.kernel(NETWORK, TRAIN, client=threaded, **options), expected)
+
+
+@pytest.mark.parametrize("rank", [4, 32], ids=["primal", "dual"])
+def test_workers_make_features_and_sum_the_normal_equations(client, rank):
+    network = ck.Sequential(ck.Conv(3), ck.ReLU(), ck.GaussianPool(5), ck.Dense())
+    options = {"rank": rank, "alpha": 0.01, "flip": True, "dtype": "float64"}
+    here = ck.KernelRegressor(network, **options).fit(X, Y)
+    with get_task_stream(client) as stream:
+        there = ck.KernelRegressor(network, client=client, **options).fit(X, Y)
+    assert stream.data
+    np.testing.assert_allclose(there.predict(X_TEST), here.predict(X_TEST), atol=1e-7)
+    np.testing.assert_allclose(there.leave_one_out(), here.leave_one_out(), atol=1e-7)
 
 
 def test_a_killed_worker_changes_nothing(client, tmp_path):

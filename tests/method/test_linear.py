@@ -1,8 +1,10 @@
 """The road on explicit features, against dense float64 algebra on the same rows."""
 
 import pickle
+import shutil
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +156,12 @@ def test_a_dry_run_counts_what_a_store_lacks(tmp_path):
     assert not (tmp_path / "store").exists()
     prepare(replace(method, alpha=1), X, runtime).classify(Y)
     assert prepare(method, X, runtime, X_TEST).cost().entries == 70 * 40
+
+
+def test_a_store_of_format_1_still_opens(tmp_path, monkeypatch):
+    store = shutil.copytree(Path(__file__).parents[1] / "fixtures/features-v1", tmp_path / "store")
+    images = np.arange(20 * 36).reshape(20, 6, 6) ** 2 % 251
+    expected = ck.KernelRegressor(NET, rank=4, **OPTIONS).fit(images, Y[:20]).leave_one_out()
+    monkeypatch.delattr(Runner, "rows")
+    model = ck.KernelRegressor(NET, rank=4, store=store, **OPTIONS).fit(images, Y[:20])
+    np.testing.assert_allclose(model.leave_one_out(), expected, atol=1e-6)

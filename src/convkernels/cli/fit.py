@@ -82,6 +82,8 @@ def fit(
         chosen = choosing.choose(given, train.images, targets, sampling, runtime)
         if chosen.radius is not None:
             _tell_choice("Costing" if dry_run else "Using", chosen)
+        elif dry_run and chosen.is_auto:
+            tell("Auto chooses the pooling and the symmetry as it fits, so this is an estimate.")
         job = choosing.job_for(
             chosen, train.images, targets, sampling, runtime, dataset.train.images
         )
@@ -170,8 +172,7 @@ def _tell_choice(verb: str, chosen: "Options") -> None:
     size = "x".join(map(str, dict.fromkeys(chosen.size or ())))
     names = "depth", "patches", "step", "gamma", "radius"
     flags = " ".join(f"--{name} {getattr(chosen, name):g}" for name in names)
-    views = (
-        f"symmetry {chosen.symmetry}" if chosen.symmetry else "flip" if chosen.flip else "no-flip"
-    )
+    flip = "flip" if chosen.flip else "no-flip"
+    views = f"symmetry {chosen.symmetry}" if chosen.symmetry else flip
     tell(f"{verb} --size {size} {flags} --{views}", None)
     tell("Pass any of these to override it. A larger --size keeps more detail, and takes longer.")

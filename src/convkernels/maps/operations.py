@@ -132,7 +132,9 @@ class _FusedEmbed(_ArrayEmbed):
         self.rank, pixels = len(self.landmarks), step.inputs[0] * step.inputs[1]
         self.landmarks = np.pad(self.landmarks, ((0, -self.rank % unit), (0, 0)))
         self.z = arrays.summaries(np, self.recipe, self.landmarks)
-        self.images = max(_POSITIONS // pixels, 1)
+        # Few landmarks leave room for more positions, and threads then wait less for Python.
+        positions = _POSITIONS * min(max(_LANDMARKS // len(self.landmarks), 1), 4)
+        self.images = max(positions // pixels, 1)
         self.chunk = max(_LANDMARKS * _POSITIONS // max(pixels, _POSITIONS) // unit, 1) * unit
         self.pools = None
         if pool := step.pool:

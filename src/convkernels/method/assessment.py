@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from .._progress import showing
 from ..runtime import Runtime
@@ -201,6 +200,8 @@ def _decide(fitted: Fitted, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _r2(values: np.ndarray, predicted: np.ndarray) -> float:
+    from sklearn.metrics import r2_score
+
     return float(r2_score(values, predicted))
 
 

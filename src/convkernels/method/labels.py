@@ -4,15 +4,16 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from ..solve import Sampling
 
 
 def one_hot(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and the targets of shape (len(y), classes)."""
+    # scikit-learn takes a second to import, which `predict` has no need to spend.
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import assert_all_finite, column_or_1d
+
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
     y = column_or_1d(y, warn=True)
@@ -48,7 +49,9 @@ def sampling_of(
         if weights.shape != (len(y),) or not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(f"sample_weight must be {len(y)} numbers, none of them negative")
     if class_weight is not None:
-        by_class = compute_sample_weight(class_weight, column_or_1d(y))
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        by_class = compute_sample_weight(class_weight, np.ravel(y))
         weights = by_class if weights is None else weights * by_class
     if weights is not None and not weights.any():
         raise ValueError("every weight is zero")

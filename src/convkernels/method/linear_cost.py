@@ -84,16 +84,14 @@ def estimate(
     each, rate = min(runs) / len(sample), product_rate(plan.dtype)
     left_out, side = len(rows_to_leave_out(work.train)), _side(plan, work, budget)
     again = 0 if budget.dual or budget.keeps_sample else left_out
-    features = (work.lacking + again) * each + work.learning * learning_flops(
-        plan, work.train
-    ) / rate
+    learning = work.learning * learning_flops(plan, work.train) / rate
+    features = (work.lacking + again) * each + learning
     solving = _product_flops(plan, work, budget) / rate
     solving += (flops(side) + left_out * side**2 / (3 if budget.dual else 1)) / solver_rate()
     memory = budget.held + min(memory_needed(side), budget.solver)
     memory = max(memory, working_bytes(plan, work.train, runner.threads))
-    return Cost(
-        work.lacking * plan.width, features, solving, memory, _disk(plan, work, budget, runtime)
-    )
+    disk = _disk(plan, work, budget, runtime)
+    return Cost(work.lacking * plan.width, features, solving, memory, disk)
 
 
 def check(plan: FeatureMap, work: Work, budget: Budget, runtime: Runtime) -> float:

@@ -124,9 +124,8 @@ class Primal:
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
         # A ridge of 0 is the limit, in which the variances below don't depend on it.
         self._ridge = max(self.alpha + self.jitter, 1e-150)
-        unexplained = np.sum((self._roots * targets) ** 2, 0) - np.sum(
-            equations.moments * self.weights, 0
-        )
+        explained = np.sum(equations.moments * self.weights, axis=0)
+        unexplained = np.sum((self._roots * targets) ** 2, axis=0) - explained
         # yᵀ(K + α I)⁻¹y / n, by Woodbury's identity
         self.scales = np.maximum(unexplained, 1e-150) / self._ridge / len(targets)
         self._noise = float(self.scales.mean()) * self._ridge
@@ -136,9 +135,8 @@ class Primal:
         (n, k), width = self._targets.shape, len(self.weights)
         log_determinant = self._inner.log_determinant + (n - width) * math.log(self._ridge)
         log_determinant -= 2 * float(np.log(self._roots).sum())
-        return (
-            -(n * float(self.scales.sum()) + k * (log_determinant + n * math.log(2 * math.pi))) / 2
-        )
+        misfit = n * float(self.scales.sum())
+        return -(misfit + k * (log_determinant + n * math.log(2 * math.pi))) / 2
 
     def leave_one_out(self, rows: np.ndarray | None = None) -> np.ndarray:
         """y − (y − ŷ) / (1 − h), with the leverage h = φᵀ(Φᵀ Φ + α I)⁻¹φ."""
@@ -147,9 +145,8 @@ class Primal:
         with track("Leaving one out", len(missing)) as advance:
             for batch in self._sampling.batches(missing, min(_BATCH, self._inner.columns)):
                 features, y = self._rows_of(batch), self._targets[batch]
-                self._left_out[batch] = y - self._held_out(
-                    batch, features, y - features @ self.weights
-                )
+                misses = self._held_out(batch, features, y - features @ self.weights)
+                self._left_out[batch] = y - misses
                 advance(len(batch))
         return self._left_out[wanted]
 

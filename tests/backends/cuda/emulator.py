@@ -21,6 +21,8 @@ _POINTERS = {"I": np.int32, "F": np.float32, "D": np.float64}
 _FUNCTIONS = {
     *("zeros", "ones", "concatenate", "subtract", "maximum"),
     *("einsum", "pad", "sqrt", "clip", "arccos"),
+    *("multiply", "full", "stack", "matmul", "where", "isfinite"),
+    *("abs", "copysign", "exp2", "arctan"),
 }
 
 
@@ -68,6 +70,12 @@ class DeviceArray:
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array was used as a host array")
 
+    def __bool__(self):
+        return bool(self._values)
+
+    def get(self):
+        return self._values.copy()
+
     def __len__(self):
         return len(self._values)
 
@@ -91,9 +99,11 @@ def _on_device(function):
     return call
 
 
-for _name in ["getitem", "setitem", "add", "iadd", "sub", "mul", "truediv", "matmul", "neg"]:
+_OPERATORS = "getitem setitem add iadd sub mul imul truediv itruediv matmul neg gt"
+_METHODS = "__radd__ __rsub__ __rmul__ __rtruediv__ reshape transpose swapaxes take sum all"
+for _name in _OPERATORS.split():
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, _name)))
-for _name in ["__radd__", "__rsub__", "__rmul__", "reshape", "transpose", "sum"]:
+for _name in _METHODS.split():
     setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
 
 
@@ -130,7 +140,8 @@ class EmulatedCuPy:
         return self._counted(DeviceArray(np.full(shape, np.nan, dtype)))
 
     def asarray(self, host, dtype=None):
-        return self._counted(DeviceArray(np.array(host, dtype)))
+        values = host._values if isinstance(host, DeviceArray) else host
+        return self._counted(DeviceArray(np.array(values, dtype)))
 
     def asnumpy(self, array):
         return array._values.copy()
