@@ -1,8 +1,13 @@
 """Checks on arguments, and the limits past which the library refuses to start."""
 
 import math
-from collections.abc import Collection
+import warnings
+from collections.abc import Callable, Collection
+from functools import wraps
 from numbers import Integral, Real
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
 
 MAX_SIDE = 1024  # pixels, of an image and of anything measured along one
 MAX_LAYERS = 2000
@@ -19,6 +24,41 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
     if most is not None and number > most:
         raise ValueError(f"{name} must be at most {most:,}, got {number:,}")
     return number
+
+
+def lengths(name: str, value: object, least: int) -> int | tuple[int, ...]:
+    """Return ``value`` as a number of pixels, or as a tuple with one for each axis."""
+    if not isinstance(value, tuple | list):
+        return whole(name, value, least, MAX_SIDE)
+    if len(value) not in (1, 2):
+        raise ValueError(
+            f"{name} must have one number for signals or two for images, got {value!r}"
+            + ("; volumes are not supported" if value else "")
+        )
+    return tuple(whole(name, each, least, MAX_SIDE) for each in value)
+
+
+def warns_of_width(first: str, instead: str, least: int) -> Callable[[Class], Class]:
+    """Make a layer warn of a large whole number in first place, where others put the width."""
+
+    def decorate(cls: Any) -> Any:
+        build = cls.__init__
+
+        @wraps(build)
+        def checked(self: object, *args: Any, **kwargs: Any) -> None:
+            if args and isinstance(args[0], Integral) and int(args[0]) >= least:
+                warnings.warn(
+                    f"{cls.__name__}'s first argument is its {first}, and {args[0]} looks like a "
+                    f"width, but every layer is infinitely wide; write {instead}, or "
+                    f"{first}={args[0]} if that is meant",
+                    stacklevel=2,
+                )
+            build(self, *args, **kwargs)
+
+        cls.__init__ = checked
+        return cls
+
+    return decorate
 
 
 def real(name: str, value: object, least: float = -math.inf) -> float:

@@ -1,13 +1,65 @@
 """Turning what callers pass as images into one checked layout, (N, H, W, C)."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from ._checks import MAX_SIDE
+from ._shapes import IMAGES, SIGNALS, VECTORS
 
 _USUAL_CHANNELS = (1, 2, 3, 4)
 _CHECK_CHUNK = 1024  # images checked at a time, so that the check needs no large temporary
+
+
+def as_inputs(
+    axes: int, inputs: Any, channel_axis: int | str, name: str = "X", stacklevel: int = 3
+) -> np.ndarray:
+    """`as_images`, and also the vectors or signals that a network with so many ``axes`` takes."""
+    array = as_array(inputs, name)
+    if array.ndim == 2 and axes == IMAGES:
+        raise ValueError(
+            f"{name} is a table of shape {array.shape}, and this network has 2-D convolutions or "
+            "pools; for vectors use one that has none, and for signals give Conv a size such as "
+            f"(5,). For images, reshape flat rows to (N, H, W, C), or pass {name}[None] for one"
+        )
+    if array.ndim == 2 or (array.ndim == 3 and axes == SIGNALS):
+        if array.ndim == 2:
+            array = array[:, None] if axes == VECTORS else array[..., None]
+        elif _signals_channel_axis(array.shape, channel_axis, name) == 1:
+            array = array.swapaxes(1, 2)
+        if array.shape[1] > MAX_SIDE:
+            raise ValueError(
+                f"{name}'s signals have {array.shape[1]:,} samples, and the limit is {MAX_SIDE:,}; "
+                "resample them, or make each run of samples the channels of one"
+            )
+        return as_images(array[:, None], -1, name)
+    if array.ndim == 4 and axes == SIGNALS and array.shape[1] == 1 and channel_axis == "auto":
+        channel_axis = -1 if array.shape[2] > 1 else 1  # the reading that is one pixel high
+    images = as_images(array, channel_axis, name)
+    if array.ndim == 3 and axes == IMAGES and channel_axis == "auto" and _is_narrow(array.shape):
+        warnings.warn(
+            f"{name} of shape {array.shape} is read as grey images; if it holds (N, L, C) signals, "
+            "give the layers sizes such as (5,), and if not, pass channel_axis=-1 to say so",
+            stacklevel=stacklevel,
+        )
+    return images
+
+
+def _is_narrow(shape: tuple[int, ...]) -> bool:
+    return shape[1] >= 16 and shape[2] <= min(shape[1] / 4, 32)
+
+
+def _signals_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str) -> int:
+    """1 or −1. "auto" is (N, L, C), unless that looks like PyTorch's (N, C, L) misread."""
+    if channel_axis != "auto":
+        return find_channel_axis(shape, -1 if channel_axis == 2 else channel_axis, name)
+    if shape[1] in _USUAL_CHANNELS and _is_narrow((shape[0], shape[2], shape[1])):
+        raise ValueError(
+            f"{name} of shape {shape} would be signals of {shape[1]} samples with {shape[2]} "
+            "channels; pass channel_axis=1 for (N, C, L), or channel_axis=-1 for (N, L, C)"
+        )
+    return -1
 
 
 def as_images(images: Any, channel_axis: int | str = "auto", name: str = "X") -> np.ndarray:
@@ -15,6 +67,11 @@ def as_images(images: Any, channel_axis: int | str = "auto", name: str = "X") ->
     array = as_array(images, name)
     if array.ndim in (1, 3, 4) and len(array) == 0:
         raise ValueError(f"{name} holds no images")
+    if array.ndim == 5:
+        raise ValueError(
+            f"{name} has the shape {array.shape}, and volumes are not supported; pass their slices "
+            "as images, or as the channels of one image"
+        )
     if array.ndim not in (3, 4):
         raise ValueError(
             f"{name} must have shape (N, H, W), (N, H, W, C) or (N, C, H, W), got {array.shape}; "
@@ -63,7 +120,8 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str
         if shape[2] == 3 and min(shape[:2]) > 8:
             raise ValueError(
                 f"{name} of shape {shape} could be one colour image or {shape[0]} narrow grey "
-                f"ones; pass {name}[None] for the first, or channel_axis=-1 for the second"
+                f"ones; pass {name}[None] for the first, or channel_axis=-1 for the second. "
+                "Signals of shape (N, L, C) need layers with sizes such as (5,)"
             )
         return -1
     first, last = shape[1] in _USUAL_CHANNELS, shape[3] in _USUAL_CHANNELS

@@ -3,19 +3,28 @@
 Each docstring gives the layer's effect on K, the covariance between a pixel of one image and a
 pixel of another. The NTK Θ starts at 0. A layer with weights maps it like K, without the bias, and
 adds the new K; a pool maps it like K; an activation multiplies it by E[φ′(u)φ′(v)].
+
+A length, such as a size or a stride, is one number for every axis, a pair for the rows and the
+columns, or a tuple of one, which makes the network one for signals.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from inspect import isfunction
 from itertools import groupby
-from typing import overload
+from typing import Any, ClassVar, overload
 
-from ._checks import MAX_LAYERS, MAX_NESTING, MAX_SIDE, one_of, real, whole
+from ._checks import MAX_LAYERS, MAX_NESTING, lengths, one_of, real, warns_of_width, whole
+
+PerAxis = int | tuple[int, ...]
 
 
 @dataclass(frozen=True, repr=False)
 class Layer:
     """The base of all layers, for type annotations and ``isinstance``."""
+
+    # The arguments that are lengths, each with its least value, which leaves an axis alone.
+    _PER_AXIS: ClassVar[dict[str, int]] = {}
 
     def __repr__(self) -> str:
         shown = [
@@ -31,58 +40,86 @@ class Layer:
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
-    def _check_whole(self, name: str, least: int) -> None:
-        label = f"{type(self).__name__}'s {name}"
-        self._set(name, whole(label, getattr(self, name), least, MAX_SIDE))
+    def _check_lengths(self, *names: str) -> None:
+        for name in names:
+            label = f"{type(self).__name__}'s {name}"
+            self._set(name, lengths(label, getattr(self, name), self._PER_AXIS[name]))
+        _check_axes(self)
 
     def _check_real(self, name: str, least: float = 0.0) -> None:
         self._set(name, real(f"{type(self).__name__}'s {name}", getattr(self, name), least))
 
 
+@warns_of_width("size", "Conv(3) for 3×3 filters", least=16)
 @dataclass(frozen=True, repr=False)
 class Conv(Layer):
-    """A convolution: K ← bias_var + weight_var × the mean over all size² taps.
+    """A convolution: K ← bias_var + weight_var × the mean over all the filter's taps.
 
     Parameters
     ----------
-    size, stride, dilation : int
-        The filter's side, its step, and the distance between its taps.
-    padding : "same", "valid", "circular" or int
+    size, stride, dilation : int or tuple
+        The filter's side, its step, and the distance between its taps. ``size=(2, 5)`` is 2 rows
+        by 5 columns, and ``size=(5,)`` is for signals.
+    padding : "same", "valid", "circular", int or tuple
         "same" pads with zeros so that the side becomes ceil(side / stride); an odd total puts the
         extra pixel after. "circular" pads as much, by wrapping around. An int pads each edge with
         that many zeros. Padded taps count in the mean.
     weight_var, bias_var : float
         The variance of the weights, times the fan-in, and of the bias.
+    standard_width : int, optional
+        As for `Dense`.
     """
 
-    size: int = 3
-    stride: int = 1
-    padding: str | int = "same"
-    dilation: int = 1
+    size: PerAxis = 3
+    stride: PerAxis = 1
+    padding: str | PerAxis = "same"
+    dilation: PerAxis = 1
     weight_var: float = 1.0
     bias_var: float = 0.0
+    standard_width: int | None = field(default=None, kw_only=True)
+
+    _PER_AXIS: ClassVar[dict[str, int]] = {"size": 1, "stride": 1, "padding": 0, "dilation": 1}
 
     def __post_init__(self) -> None:
-        for name in ("size", "stride", "dilation"):
-            self._check_whole(name, 1)
+        self._check_lengths("size", "stride", "dilation")
         if isinstance(self.padding, str):
             one_of("Conv's padding, unless an int,", self.padding, ("same", "valid", "circular"))
         else:
-            self._check_whole("padding", 0)
-        self._check_real("weight_var")
-        self._check_real("bias_var")
+            self._check_lengths("padding")
+        _check_weights(self)
 
 
+@warns_of_width("weight_var", "Dense()", least=8)
 @dataclass(frozen=True, repr=False)
 class Dense(Layer):
-    """Flatten, then K ← bias_var + weight_var × the mean of the trace. Leaves a 1×1 image."""
+    """Flatten, then K ← bias_var + weight_var × the mean of the trace. Leaves a 1×1 image.
+
+    Parameters
+    ----------
+    weight_var, bias_var : float
+        The variance of the weights, times the fan-in, and of the bias.
+    standard_width : int, optional
+        Take the NTK in the standard parameterisation, with this many output channels. Θ then gains
+        the fan-in times that mean, and 1 if bias_var > 0, in place of the new K. The NNGP stays as
+        it is. Every layer with weights needs one, or none does.
+    """
 
     weight_var: float = 1.0
     bias_var: float = 0.0
+    standard_width: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._check_real("weight_var")
-        self._check_real("bias_var")
+        _check_weights(self)
+
+
+def _check_weights(layer: Conv | Dense) -> None:
+    layer._check_real("weight_var")
+    layer._check_real("bias_var")
+    if layer.standard_width is not None:
+        label = f"{type(layer).__name__}'s standard_width"
+        layer._set("standard_width", whole(label, layer.standard_width, 1, 10**12))
+        if not layer.weight_var:
+            raise ValueError(f"{label} needs a weight_var above 0, however small")
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,6 +153,63 @@ class GELU(Activation):
 
 
 @dataclass(frozen=True, repr=False)
+class Abs(Activation):
+    """φ(u) = |u|."""
+
+
+@dataclass(frozen=True, repr=False)
+class Sign(Activation):
+    """φ(u) = the sign of u. No gradient passes it, so Θ becomes 0."""
+
+
+@dataclass(frozen=True, repr=False)
+class Wave(Activation):
+    """The base of `Sin` and `Cos`."""
+
+    a: float = 1.0
+    b: float = 1.0
+    c: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("a", "b", "c"):
+            self._check_real(name, least=float("-inf"))
+
+
+@dataclass(frozen=True, repr=False)
+class Sin(Wave):
+    """φ(u) = a·sin(b·u + c)."""
+
+
+@dataclass(frozen=True, repr=False)
+class Cos(Wave):
+    """φ(u) = a·cos(b·u + c)."""
+
+
+@dataclass(frozen=True, repr=False)
+class Elementwise(Activation):
+    """φ is the function given. Its kernel is approximate: a series fitted to a quadrature.
+
+    Parameters
+    ----------
+    function : callable
+        Of NumPy arrays, such as ``numpy.tanh``. It must be continuous, and smooth except at 0. It
+        is sampled at once, and the layer keeps only the numbers, so it can be saved.
+    max_variance : float
+        The largest variance of the layer's input. A larger one is an error. A smaller limit gives
+        a shorter series, which is quicker.
+    """
+
+    function: Callable[[Any], Any]
+    max_variance: float = 36.0
+
+    def __post_init__(self) -> None:
+        from ._curve import Curve  # which needs NumPy
+
+        self._check_real("max_variance", least=1e-6)
+        self._set("function", Curve.of(self.function, self.max_variance))
+
+
+@dataclass(frozen=True, repr=False)
 class Exponential(Activation):
     """K ← √(pq)·exp(γ(ρ − 1)) for variances p, q and correlation ρ (Shankar et al. 2020).
 
@@ -126,6 +220,15 @@ class Exponential(Activation):
 
     def __post_init__(self) -> None:
         self._check_real("gamma")
+
+
+@dataclass(frozen=True, repr=False)
+class LayerNorm(Layer):
+    """Scale each pixel's channels to a mean square of 1: K ← K / √(pq), and Θ by the same factor.
+
+    A pixel whose variance is 0 stays at 0. No mean is subtracted, and after a layer with weights
+    there is none to subtract.
+    """
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,13 +244,14 @@ class LocalAvgPool(Pooling):
     "circular". A step makes the kernel about step² times cheaper.
     """
 
-    radius: int
-    step: int = 1
+    radius: PerAxis
+    step: PerAxis = 1
     padding: str = "same"
 
+    _PER_AXIS: ClassVar[dict[str, int]] = {"radius": 0, "step": 1}
+
     def __post_init__(self) -> None:
-        self._check_whole("radius", 0)
-        self._check_whole("step", 1)
+        self._check_lengths("radius", "step")
         one_of("LocalAvgPool's padding", self.padding, ("same", "circular"))
 
 
@@ -155,13 +259,15 @@ class LocalAvgPool(Pooling):
 class AvgPool(Pooling):
     """The mean over size × size windows, without padding. ``stride`` defaults to ``size``."""
 
-    size: int = 2
-    stride: int | None = None
+    size: PerAxis = 2
+    stride: PerAxis | None = None
+
+    _PER_AXIS: ClassVar[dict[str, int]] = {"size": 1, "stride": 1}
 
     def __post_init__(self) -> None:
-        self._check_whole("size", 1)
+        self._check_lengths("size")
         if self.stride is not None:
-            self._check_whole("stride", 1)
+            self._check_lengths("stride")
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,11 +278,13 @@ class GaussianPool(Pooling):
     exp(−(d / (width·s))²), out to d = 2·width·s. The largest sum of weights is scaled to 1.
     """
 
-    stride: int = 2
+    stride: PerAxis = 2
     width: float = 1.0
 
+    _PER_AXIS: ClassVar[dict[str, int]] = {"stride": 1}
+
     def __post_init__(self) -> None:
-        self._check_whole("stride", 1)
+        self._check_lengths("stride")
         self._check_real("width", least=0.25)  # narrower, an output could have no pixel
 
 
@@ -195,7 +303,7 @@ class Sequential(Layer):
         for layer in layers:
             check_layer("each argument of Sequential", layer)
         self._set("layers", layers)
-        _check_extent(self)
+        _check_parts(self)
 
     def __len__(self) -> int:
         return len(self.layers)
@@ -229,16 +337,26 @@ class Residual(Layer):
     ) -> None:
         self._set("body", as_sequential(body))
         self._set("shortcut", None if shortcut is None else as_sequential(shortcut))
-        _check_extent(self)
+        _check_parts(self)
+
+
+BASES = Layer, Activation, Wave, Pooling  # which are no layers themselves
 
 
 def check_layer(name: str, value: object) -> Layer:
     """Return ``value`` if it is a layer, and otherwise say how to make it one."""
-    if isinstance(value, Layer) and type(value) not in (Layer, Activation, Pooling):
+    if isinstance(value, Layer) and type(value) not in BASES:
         return value
     hint = ""
     if isinstance(value, type) and issubclass(value, Layer):
         hint = f"; write {value.__name__}() with parentheses"
+    elif any(base.__module__.startswith("torch.nn.") for base in type(value).__mro__):
+        hint = (
+            " from PyTorch, which is a finite network; describe its wide limit with convkernels' "
+            "own layers, or convert it with convkernels.nn"
+        )
+    elif isinstance(value, tuple) and len(value) == 3 and all(map(isfunction, value)):
+        hint = "; in place of Neural Tangents' three functions, use convkernels' own layers"
     elif isinstance(value, list | tuple):
         hint = "; write Sequential(*layers)"
     raise TypeError(f"{name} must be a layer, got {type(value).__name__}{hint}")
@@ -257,6 +375,29 @@ def unnested(layer: Layer) -> list[Layer]:
     return [layer]
 
 
+def leaves(layer: Layer | None) -> Iterator[Layer]:
+    """The layers that hold no others, in residuals too."""
+    if isinstance(layer, Sequential | Residual):
+        for child in layer if isinstance(layer, Sequential) else (layer.body, layer.shortcut):
+            yield from leaves(child)
+    elif layer is not None:
+        yield layer
+
+
+def named_axes(layer: Layer) -> set[int]:
+    """How many axes each of the tuples in ``layer`` has a length for."""
+    values = (getattr(leaf, name) for leaf in leaves(layer) for name in leaf._PER_AXIS)
+    return {len(value) for value in values if isinstance(value, tuple)}
+
+
+def _check_axes(layer: Layer) -> None:
+    if len(named_axes(layer)) > 1:
+        raise ValueError(
+            f"this {type(layer).__name__} mixes lengths for signals, such as (5,), with lengths "
+            "for images, such as (2, 5); use one kind"
+        )
+
+
 def _extent(layer: Layer | None) -> tuple[int, int]:
     """The number of layers inside ``layer``, and how deeply they nest."""
     if isinstance(layer, Sequential):
@@ -268,12 +409,20 @@ def _extent(layer: Layer | None) -> tuple[int, int]:
     return int(layer is not None), 0
 
 
-def _check_extent(layer: Layer) -> None:
+def _check_parts(layer: Layer) -> None:
     count, depth = _extent(layer)
     if count > MAX_LAYERS:
         raise ValueError(f"a network may have at most {MAX_LAYERS:,} layers, got {count:,}")
     if depth > MAX_NESTING:
         raise ValueError(f"layers may be nested at most {MAX_NESTING} deep")
+    _check_axes(layer)
+    weighted = [leaf for leaf in leaves(layer) if isinstance(leaf, Conv | Dense)]
+    without = [leaf for leaf in weighted if leaf.standard_width is None]
+    if 0 < len(without) < len(weighted):
+        raise ValueError(
+            f"{without[0]!r} has no standard_width, and other layers have one; the standard "
+            "parameterisation needs one on every Conv and Dense"
+        )
 
 
 def _abridged(layers: tuple[Layer, ...]) -> Iterator[str]:

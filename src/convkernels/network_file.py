@@ -1,33 +1,42 @@
 """Networks as JSON: a list of ``[layer name, arguments]`` under a format version."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from . import layers
 from ._checks import MAX_NESTING
-from .layers import Layer, Residual, Sequential, check_layer
+from .layers import Layer, Residual, Sequential, check_layer, leaves, named_axes
 
 FORMAT = "convkernels-network"
-VERSION = 1
+VERSION = 2
+
+_SINCE_2 = layers.Abs, layers.Elementwise, layers.LayerNorm, layers.Sign, layers.Wave
 
 _LAYERS: dict[str, type[Layer]] = {
     name: cls
     for name, cls in vars(layers).items()
-    if isinstance(cls, type)
-    and issubclass(cls, Layer)
-    and cls not in (Layer, layers.Activation, layers.Pooling)
+    if isinstance(cls, type) and issubclass(cls, Layer) and cls not in layers.BASES
 }
 
 
 def to_json(network: Layer) -> str:
     """Return the text of a network file, which `from_json` and every command accept."""
     check_layer("network", network)
-    head = f'{{"format": "{FORMAT}", "version": {VERSION}, '
+    head = f'{{"format": "{FORMAT}", "version": {_version(network)}, '
     if not isinstance(network, Sequential):
         return f'{head}"layer": {json.dumps(encode(network))}}}\n'
     lines = ",\n".join(f"  {json.dumps(encode(layer))}" for layer in network)
     return f'{head}"layers": [\n{lines}\n]}}\n'
+
+
+def _version(network: Layer) -> int:
+    """The oldest that can hold the network, so that as many releases as possible read it."""
+    is_new = named_axes(network) or any(
+        isinstance(layer, _SINCE_2) or getattr(layer, "standard_width", None)
+        for layer in leaves(network)
+    )
+    return 2 if is_new else 1
 
 
 def from_json(text: str | bytes) -> Layer:
@@ -42,10 +51,10 @@ def from_json(text: str | bytes) -> Layer:
         return _decode_list(document, 1)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'not a network: expected a list of layers, or "format": "{FORMAT}"')
-    if document.get("version") != VERSION:
+    if document.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"the network file has format version {document.get('version')!r}, and this release "
-            f"reads version {VERSION}; upgrade convkernels"
+            f"reads up to version {VERSION}; upgrade convkernels"
         )
     if "layer" in document:
         return decode(document["layer"])
@@ -53,7 +62,7 @@ def from_json(text: str | bytes) -> Layer:
 
 
 def encode(layer: Layer) -> list[Any]:
-    """One layer as ``[name, arguments]``, with every argument spelled out."""
+    """One layer as ``[name, arguments]``, with every argument spelled out but an unused width."""
     if _LAYERS.get(type(layer).__name__) is not type(layer):
         raise ValueError(
             f"{type(layer).__name__} is a subclass of a layer, and a file can hold only the "
@@ -61,9 +70,13 @@ def encode(layer: Layer) -> list[Any]:
         )
     arguments = {field.name: getattr(layer, field.name) for field in fields(layer)}
     for name, value in arguments.items():
-        if isinstance(value, Sequential | tuple):
+        if name == "function":
+            arguments[name] = asdict(value)
+        elif isinstance(value, Sequential) or name == "layers":
             arguments[name] = [encode(child) for child in value]
-    return [type(layer).__name__, arguments]
+    if arguments.get("standard_width") is None:  # which version 1 would refuse
+        arguments.pop("standard_width", None)
+    return [type(layer).__name__, json.loads(json.dumps(arguments))]  # tuples become lists
 
 
 def decode(entry: object, depth: int = 0) -> Layer:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..plan import Recipe
-from .formulas import FORMULAS, Two
+from .formulas import FORMULAS, Term, Two
 
 
 class ArrayArithmetic:
@@ -22,10 +22,16 @@ class ArrayArithmetic:
     def quick_sqrt(self, a: Any) -> tuple[Any, float]:
         return self.sqrt(a), 1.0
 
+    def table_sum(
+        self, values: list[Any], indices: np.ndarray, numbers: np.ndarray, term: Term
+    ) -> Any:
+        rows = zip(indices.tolist(), numbers.tolist(), strict=True)
+        return sum(term([values[index] for index in picks], row) for picks, row in rows)
 
-def alone(formula: str, parameter: float) -> Recipe:
+
+def alone(formula: str, parameter: float, coefficients: tuple[float, ...] = ()) -> Recipe:
     """The recipe of an activation with nothing fused to it."""
-    return Recipe(1, False, False, None, formula, parameter, signed=True)
+    return Recipe(1, False, False, None, formula, parameter, True, coefficients)
 
 
 def summaries(xp: Any, recipe: Recipe, vectors: Any) -> Any:

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..plan import Recipe
-from .coefficients import RELU_ANGLE, RELU_VALUE
+from ..plan.quadrature import Series
+from .coefficients import EXP2, RELU_ANGLE, RELU_VALUE
 
 Value = Any  # supports + − × / with other values and with floats
 Two = tuple[Value, Value]
+Term = Callable[[list[Value], list[Value]], Value]
 
 
 class Arithmetic(Protocol):
@@ -44,6 +46,11 @@ class Arithmetic(Protocol):
 
     def arctan(self, a: Value) -> Value:
         """For |a| ≤ 1."""
+
+    def table_sum(
+        self, values: list[Value], indices: np.ndarray, numbers: np.ndarray, term: Term
+    ) -> Value:
+        """Σ term(the values at indices[row], numbers[row]), as a loop: the rows may be many."""
 
 
 def polynomial(m: Arithmetic, coefficients: Sequence[float], x: Value) -> Value:
@@ -137,6 +144,94 @@ def _gelu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     return value * (0.5 / math.pi), slope * (0.5 / math.pi)
 
 
+def _arcsine(m: Arithmetic, s: Value, x: Two, z: Two) -> Value:
+    """(2/π)·arcsin ρ, as a half angle, from the summaries of `_deviation`."""
+    w = _gap(m, m.abs(s), x, z)
+    cosine = m.sqrt(w * m.fma(w, -1.0, 2.0))
+    # σ_x·σ_z·0 is NaN where a variance has overflowed, which would otherwise give a silent 0.
+    rho = m.fma(s, x[1] * z[1], x[0] * z[0] * 0.0)
+    return m.arctan(rho / (cosine + 1.0)) * (4 / math.pi)
+
+
+def _sign(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    return _arcsine(m, s, x, z), s * 0.0
+
+
+def _half_variance(m: Arithmetic, variance: Value) -> Two:
+    half = m.fma(variance, 0.5, variance * 0.0)  # NaN, which gets reported, after an overflow
+    return half, half
+
+
+def _wave(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """E[sin u sin v] and E[cos u cos v] are exp(−(p + q)/2) times sinh s and cosh s."""
+    odd, even = recipe.coefficients
+    size, rate = m.abs(s), recipe.parameter / math.log(2)
+    envelope = m.exp2(m.maximum(0.0, x[0] + z[0] - size) * -rate)
+    # sinh |s| / exp |s| = (1 − 2^power)/2. Its part down to a power of −1 is a polynomial, since
+    # subtracting from 1 would leave a small covariance with few digits.
+    power = size * (-2 * rate)
+    first = m.maximum(-1.0, power)
+    near = first * polynomial(m, EXP2[m.dtype], first)
+    half = m.fma(near + 1.0, m.exp2(power - first) - 1.0, near) * -0.5
+    sines, cosines = m.copysign(half, s) * envelope, m.fma(-half, envelope, envelope)
+    slope = m.fma(cosines, odd, sines * even) * recipe.parameter
+    return m.fma(sines, odd, cosines * even), slope
+
+
+def _inverse_deviation(m: Arithmetic, variance: Value) -> Two:
+    """1/σ, or 0 where σ is 0."""
+    inverse = m.sqrt(m.maximum(0.0, variance)) / m.maximum(variance, _tiny(m))
+    return inverse, inverse
+
+
+def _layer_norm(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    factor = x[0] * z[0]
+    return s * factor, factor
+
+
+def _fitted(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
+    """The series of `plan.quadrature`. Beyond the deviations that it is for, it gives NaN."""
+    fit = recipe.fit
+    assert fit is not None
+    deviations, stretch = (x[0], z[0]), 2 * (fit.most + fit.knee) / fit.most
+    variables = [
+        m.fma(sigma / (sigma + fit.knee), stretch, m.sqrt(-sigma + fit.most * 1.000001) * 0.0) - 1.0
+        for sigma in deviations
+    ] + [_arcsine(m, s, x, z)]
+
+    def term(picked: list[Value], coefficients: list[Value]) -> Value:
+        x_i, z_j, x_j, z_i, *of_y = picked
+        total = of_y[0] * coefficients[0]
+        for value, coefficient in zip(of_y[1:], coefficients[1:], strict=True):
+            total = m.fma(value, coefficient, total)
+        return total * (x_i * z_j + x_j * z_i)  # unfused, so that x and z may be exchanged
+
+    def evaluate(series: Series) -> Value:
+        degrees, coefficients = series.tables[m.dtype]
+        i, j, k = degrees[:, 0], degrees[:, 1], degrees[:, 2:]
+        side = int(i.max()) + 1
+        counts = side, side, int(k.max()) + 1
+        values = [t for v, n in zip(variables, counts, strict=True) for t in _chebyshev(m, v, n)]
+        total = m.table_sum(
+            values, np.c_[i, side + j, j, side + i, 2 * side + k], coefficients, term
+        )
+        shifted = (x[0] + fit.knee) * (z[0] + fit.knee)
+        for factor, power in zip((x[0] * z[0], shifted), series.powers, strict=True):
+            for _ in range(abs(power)):
+                total = total * factor if power > 0 else total / factor
+        return total
+
+    return evaluate(fit.value), evaluate(fit.slope)
+
+
+def _chebyshev(m: Arithmetic, t: Value, count: int) -> list[Value]:
+    """T_0(t) to T_{count − 1}(t). All are NaN if t is."""
+    values, twice = [m.fma(t, 0.0, 1.0), t], t + t
+    while len(values) < count:
+        values.append(m.fma(twice, values[-1], -values[-2]))
+    return values[:count]
+
+
 class Formula(NamedTuple):
     summarize: Callable[[Arithmetic, Value], Two]
     apply: Callable[[Arithmetic, Recipe, Value, Two, Two], Two]
@@ -149,6 +244,10 @@ FORMULAS = {
     "exponential": Formula(_deviation, _exponential),
     "erf": Formula(_variance_and_root(2.0), _erf, steep=True),
     "gelu": Formula(_variance_and_root(1.0), _gelu, steep=True),
+    "sign": Formula(_deviation, _sign, steep=True),
+    "wave": Formula(_half_variance, _wave, steep=True),
+    "layer_norm": Formula(_inverse_deviation, _layer_norm),
+    "fitted": Formula(_deviation, _fitted),
 }
 
 
@@ -173,7 +272,10 @@ def finish_cell(
     cov, *ntk = sums
     if recipe.affine:
         cov, ntk = m.fma(cov, gain, bias), [t * gain for t in ntk]
-    cell = [cov, *(t + cov if recipe.weighted else t for t in ntk)]
+    added = cov
+    if recipe.rates and ntk:
+        added = m.fma(sums[0] * gain, recipe.rates[0], bias * recipe.rates[1])
+    cell = [cov, *(t + added if recipe.weighted else t for t in ntk)]
     if recipe.skip == "before":
         cell = joined(cell)
     if recipe.activation:

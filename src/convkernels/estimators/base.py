@@ -47,7 +47,7 @@ class KernelEstimator(ImageEstimator):
     normalize : bool
         Scale the kernel to a unit diagonal.
     standardize : bool
-        Give each channel mean 0 and variance 1 over the training set.
+        Give each channel, or each feature of vectors, mean 0 and variance 1 over the training set.
     alpha : float or "auto"
         The ridge, added to the diagonal as it stands. "auto" chooses it by leave-one-out.
     rank : int, or one for each activation, optional
@@ -68,7 +68,7 @@ class KernelEstimator(ImageEstimator):
     features : PatchFeatures, optional
         These two are fitted on the training images, in this order, after standardising.
     image_shape : tuple, optional
-        (H, W), (H, W, C) or (C, H, W), if X has flat rows.
+        (H, W), (H, W, C) or (C, H, W), if X has flat rows; for signals, (L, C).
     channel_axis, dtype, backend, n_jobs, client, progress
         As for `kernel`. The solve is always in float64.
     store : path, optional

@@ -8,18 +8,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import validate_data
 
-from .._images import as_images
+from .._images import as_inputs
+from .._shapes import IMAGES, VECTORS, axes_of
 from .inputs import is_flat, unflatten
 
 
 class ImageEstimator(BaseEstimator):
+    network: Any
     image_shape: Sequence[int] | None
     channel_axis: int | str
     client: Any
 
     def _images(self, X: Any, reset: bool, resized: bool = False) -> np.ndarray:
+        axes = axes_of(self.network)
         if not is_flat(X):
-            return as_images(X, self.channel_axis)
+            return as_inputs(axes, X, self.channel_axis, stacklevel=6)
         rows = validate_data(self, X, reset=reset)
         if not reset and self.image_shape is None and self.image_shape_[0] > 1:
             raise ValueError(
@@ -28,7 +31,15 @@ class ImageEstimator(BaseEstimator):
             )
         if resized and self.image_shape is None:
             raise ValueError("X has flat rows, which cannot be resized without image_shape")
-        return unflatten(rows, self.image_shape, self.channel_axis)
+        if axes == VECTORS and (self._needs_pixels if reset else self.image_shape_[1] > 1):
+            axes = IMAGES
+        return unflatten(rows, self.image_shape, self.channel_axis, axes)
+
+    @property
+    def _needs_pixels(self) -> bool:
+        """Whether an option acts along a row, which must then be pixels and not channels."""
+        options = (getattr(self, n, None) for n in ("flip", "symmetry", "whitening", "features"))
+        return any(option and option != "none" for option in options)
 
     def _set_shape(self, shape: tuple[int, ...]) -> None:
         self.image_shape_ = shape

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._checks import MAX_SIDE, whole
-from .._images import as_images
+from .._images import as_images, as_inputs
+from .._shapes import IMAGES, SIGNALS
 
 
 def is_flat(X: Any) -> bool:
@@ -19,10 +20,15 @@ def is_flat(X: Any) -> bool:
 
 
 def unflatten(
-    rows: np.ndarray, image_shape: Sequence[int] | None, channel_axis: int | str
+    rows: np.ndarray, image_shape: Sequence[int] | None, channel_axis: int | str, axes: int = IMAGES
 ) -> np.ndarray:
-    """Rows as (N, H, W, C) images. Without a shape, each row is an image one pixel high."""
+    """Rows as (N, H, W, C) images, for a network with so many ``axes``.
+
+    Without a shape, a row is a vector, a signal with one channel, or an image one pixel high.
+    """
     length = rows.shape[1]
+    if image_shape is None and axes != IMAGES:
+        return as_inputs(axes, rows, -1)
     if image_shape is None:
         _check_is_signal(length)
         return as_images(rows[:, None, :, None], -1)
@@ -33,6 +39,8 @@ def unflatten(
         raise ValueError(
             f"image_shape {shape} holds {math.prod(shape)} values, but rows have {length}"
         )
+    if axes == SIGNALS:
+        return as_inputs(axes, rows.reshape(-1, *shape), channel_axis)
     return as_images(rows.reshape(-1, *shape), -1 if len(shape) == 2 else channel_axis)
 
 

@@ -1,14 +1,15 @@
 """The public functions `kernel` and `kernel_diag`."""
 
 import math
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._images import as_images
+from .._images import as_inputs
 from .._machine import available_memory, size_text
 from .._progress import showing
+from .._shapes import axes_of
 from ..features import PatchFeatures
 from ..layers import Layer
 from ..runtime import Runtime
@@ -16,13 +17,20 @@ from ..symmetry import group_name
 from .spec import KernelSpec, dtype_name
 from .tiles import Gram
 
+Kinds = tuple[str, ...] | list[str]
+Arrays = tuple[np.ndarray, ...]
 
+
+@overload
+def kernel(net: Layer, X: Any, Z: Any = None, *, kind: str = ..., **options: Any) -> np.ndarray: ...
+@overload
+def kernel(net: Layer, X: Any, Z: Any = None, *, kind: Kinds, **options: Any) -> Arrays: ...
 def kernel(
     net: Layer,
     X: Any,
     Z: Any = None,
     *,
-    kind: str = "nngp",
+    kind: str | Kinds = "nngp",
     flip: bool = False,
     symmetry: str | None = None,
     normalize: bool = False,
@@ -33,7 +41,7 @@ def kernel(
     n_jobs: int | None = None,
     client: Any = None,
     progress: bool | None = None,
-) -> np.ndarray:
+) -> np.ndarray | Arrays:
     """The exact kernel of an infinitely wide network.
 
     Parameters
@@ -42,9 +50,11 @@ def kernel(
         A network that ends with a single pixel, usually by `Dense` or `GlobalAvgPool`.
     X, Z : array or CPU tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
         Images of any real dtype, taken as they are. Without ``Z``, one triangle is computed and
-        mirrored.
-    kind : "nngp" or "ntk"
-        The Gaussian process's covariance, or the neural tangent kernel.
+        mirrored. A network with no convolution or pool takes (N, F) vectors too, and one with a
+        size such as ``(5,)`` takes (N, L, C) or (N, L) signals.
+    kind : "nngp", "ntk", or a tuple of them
+        The Gaussian process's covariance, or the neural tangent kernel. Both together take about
+        as long as the NTK alone.
     flip : bool
         Average over horizontal flips, which equals adding the mirrored images to the data.
     symmetry : "none", "mirror", "mirrors", "turns" or "all", optional
@@ -67,12 +77,12 @@ def kernel(
 
     Returns
     -------
-    ndarray of shape (len(X), len(Z))
+    ndarray of shape (len(X), len(Z)), or a tuple with one for each of several kinds
     """
     group = group_name(flip, symmetry)
-    spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
-    x = as_images(X, channel_axis, "X")
-    z = None if Z is None or Z is X else as_images(Z, channel_axis, "Z")
+    spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
+    x = as_inputs(axes_of(net), X, channel_axis, "X")
+    z = None if Z is None or Z is X else as_inputs(axes_of(net), Z, channel_axis, "Z")
     gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
     if (size := math.prod(gram.shape) * np.dtype(dtype).itemsize) > available_memory():
         raise ValueError(
@@ -81,14 +91,19 @@ def kernel(
             "store= or `convkernels gram`"
         )
     with showing(progress):
-        return gram.to_array()[0]
+        matrices = gram.to_array()
+    return matrices[0] if isinstance(kind, str) else tuple(matrices)
 
 
+@overload
+def kernel_diag(net: Layer, X: Any, *, kind: str = ..., **options: Any) -> np.ndarray: ...
+@overload
+def kernel_diag(net: Layer, X: Any, *, kind: Kinds, **options: Any) -> Arrays: ...
 def kernel_diag(
     net: Layer,
     X: Any,
     *,
-    kind: str = "nngp",
+    kind: str | Kinds = "nngp",
     flip: bool = False,
     symmetry: str | None = None,
     normalize: bool = False,
@@ -98,9 +113,16 @@ def kernel_diag(
     features: PatchFeatures | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> np.ndarray:
+) -> np.ndarray | Arrays:
     """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
     group = group_name(flip, symmetry)
-    spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
+    spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
+    x = as_inputs(axes_of(net), X, channel_axis)
     with showing(progress):
-        return Gram(spec, as_images(X, channel_axis), None, Runtime(backend, n_jobs)).diagonal()[0]
+        diagonals = Gram(spec, x, None, Runtime(backend, n_jobs)).diagonal()
+    return diagonals[0] if isinstance(kind, str) else tuple(diagonals)
+
+
+def _kinds(kind: str | Kinds) -> tuple[Any, ...]:
+    """Anything but a kind, or some kinds, is left for the spec to refuse."""
+    return tuple(kind) if isinstance(kind, tuple | list) and kind else (kind,)

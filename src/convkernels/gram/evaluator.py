@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from .._machine import thread_count
 from .._progress import Advance
 from ..backends import Engine, open_engine
+from ..layers import Elementwise, leaves
 from ..plan import make_plan
 from ..runtime import Runtime
 from ..symmetry import GROUPS, MIRRORED, check_fits, view
@@ -156,6 +157,13 @@ class Evaluator:
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():
+            for layer in chain(*map(leaves, self.spec.networks)):
+                if isinstance(layer, Elementwise):
+                    raise OutOfRange(
+                        "a variance has passed an Elementwise layer's max_variance, which is "
+                        f"{layer.max_variance:g} for {layer.function}, or has overflowed; raise "
+                        "that limit, or scale down the images or the network's variances"
+                    )
             raise OutOfRange(
                 f"the kernel overflowed {self.dtype}; scale down the images or the network's "
                 f"variances{self._or_wider}"

@@ -38,7 +38,8 @@ class FeatureMap:
     @property
     def linear_from(self) -> int:
         """The steps from here on are linear, so they need be taken only by the views' mean."""
-        curved = [k for k, step in enumerate(self.steps) if isinstance(step, S.Embed | S.Join)]
+        kinds = S.Embed, S.Join, S.Normalize
+        curved = [k for k, step in enumerate(self.steps) if isinstance(step, kinds)]
         return max(curved, default=0) + 1
 
     @property

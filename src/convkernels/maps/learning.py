@@ -208,8 +208,8 @@ class _Learner:
     def _unmix(self, step: Mix, embed: Embed, sample: np.ndarray) -> Mix:
         """With L Lᵀ the landmarks' kernel, κ(x, Z) L⁻ᵀ is x's projection on their span."""
         assert embed.landmarks is not None
-        recipe, landmarks = arrays.alone(embed.formula, embed.parameter), embed.landmarks
-        z = arrays.summaries(np, recipe, landmarks := landmarks.astype(float))
+        recipe = arrays.alone(embed.formula, embed.parameter, embed.coefficients)
+        z = arrays.summaries(np, recipe, landmarks := embed.landmarks.astype(float))
         kernel = landmarks @ landmarks.T
         for start in range(0, len(kernel), 256):  # in place, since it can be large
             rows = slice(start, start + 256)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import layers as L
+from .._shapes import for_images
 from ..plan.activations import traits
 from ..plan.geometry import PADDING, conv_taps, pool_matrix
-from .steps import Embed, Flatten, Join, Mix, Patches, Pool, Scale, Shape, Step
+from .steps import Embed, Flatten, Join, Mix, Normalize, Patches, Pool, Scale, Shape, Step
 
 # A quarter of the rank costs a quarter as much in the next layer, and loses under a point.
 _KEPT, _LEAST_KEPT = 1 / 4, 32
@@ -37,7 +38,11 @@ def lower(
 ) -> tuple[Step, ...]:
     """``count`` images will be learned from. The sequences have an entry for each activation."""
     steps: list[Step] = [Scale(shape, shape[2] ** -0.5)]
-    _Lowering(count, ranks, components, may_round, mirrored).add(network, steps)
+    # Folding takes all that follows the last activation to be linear.
+    mirrored &= not any(isinstance(layer, L.LayerNorm) for layer in L.leaves(network))
+    _Lowering(count, ranks, components, may_round, mirrored).add(
+        for_images(network, shape[0]), steps
+    )
     height, width, _ = steps[-1].shape
     if (height, width) != (1, 1):
         raise ValueError(
@@ -75,10 +80,17 @@ class _Lowering:
                 steps.append(Flatten((1, 1, length := math.prod(steps[-1].shape))))
                 gain, bias = math.sqrt(weight_var / pixels), math.sqrt(bias_var)
                 steps.append(Scale((1, 1, length + (bias > 0)), gain, bias))
+            case L.LayerNorm():
+                steps.append(Normalize(steps[-1].shape))
+            case L.Elementwise():
+                raise ValueError(
+                    f"explicit features (rank) cannot be made for {layer!r}; leave the rank out "
+                    "for the exact engine, or use an activation with a closed form"
+                )
             case L.Activation():
                 self._embed(layer, steps)
             case L.Pooling():
-                rows, cols = (pool_matrix(layer, side) for side in steps[-1].shape[:2])
+                rows, cols = (pool_matrix(layer, steps[-1].shape[axis], axis) for axis in (0, 1))
                 self.mirrored &= np.allclose(cols, cols[::-1, ::-1])
                 if not all(np.array_equal(m, np.eye(len(m))) for m in (rows, cols)):
                     earlier = _last_pool(steps)
@@ -103,15 +115,15 @@ class _Lowering:
         return Join((height, width, channels + b[-1].shape[2]), tuple(a[1:]), tuple(b[1:]))
 
     def _convolve(self, layer: L.Conv, steps: list[Step]) -> None:
-        if layer.size > 1:
+        height, width, _ = steps[-1].shape
+        rows, cols = conv_taps(layer, height, 0), conv_taps(layer, width, 1)
+        if (taps := rows.shape[1] * cols.shape[1]) > 1:
             self._narrow(steps)
-        height, width, channels = steps[-1].shape
-        rows, cols = conv_taps(layer, height), conv_taps(layer, width)
         self.mirrored &= np.array_equal(
             cols[::-1, ::-1], np.where(cols == PADDING, cols, width - 1 - cols)
         )
-        gain, bias = math.sqrt(layer.weight_var) / layer.size, math.sqrt(layer.bias_var)
-        shape = len(rows), len(cols), layer.size**2 * channels + (bias > 0)
+        gain, bias = math.sqrt(layer.weight_var) / math.sqrt(taps), math.sqrt(layer.bias_var)
+        shape = len(rows), len(cols), taps * steps[-1].shape[2] + (bias > 0)
         steps.append(Patches(shape, rows, cols, gain, bias))
 
     def _narrow(self, steps: list[Step]) -> None:
@@ -130,8 +142,9 @@ class _Lowering:
         inputs = height, width, _ = steps[-1].shape
         rank = min(self.ranks[self.done], self.count * height * width)
         kept = min(self.components[self.done] or rank, rank)
-        formula, parameter, factor, *_ = traits(layer)
-        embed = Embed((height, width, rank), formula, parameter, factor, inputs)
+        own = traits(layer)
+        embed = Embed((height, width, rank), own.formula, own.parameter, own.factor, inputs)
+        embed = replace(embed, coefficients=own.coefficients)
         if isinstance(steps[-1], Patches):
             embed = replace(embed, patches=steps[-1])
             steps.pop()

@@ -9,7 +9,7 @@ import numpy as np
 from ..backends import arrays
 from ..plan.geometry import PADDING
 from ..solve.matrix import spans
-from .steps import Embed, Flatten, Join, Mix, Patches, Pool, Scale, Step
+from .steps import Embed, Flatten, Join, Mix, Normalize, Patches, Pool, Scale, Step
 
 Operation = Callable[[Any], Any]
 
@@ -41,6 +41,8 @@ def operation(step: Step, way: Way) -> Operation:
             return _patches(step, xp)
         case Flatten():
             return lambda x: x.reshape(len(x), 1, 1, -1)
+        case Normalize():
+            return lambda x: _normalized(xp, x)
         case Pool():
             rows, cols = placed(step.rows), placed(step.cols)
             return lambda x: arrays.pool(xp, rows, cols, x)
@@ -56,6 +58,12 @@ def operation(step: Step, way: Way) -> Operation:
 
 def _with_bias(xp: Any, x: Any, bias: float) -> Any:
     return xp.concatenate([x, xp.full((*x.shape[:-1], 1), bias, x.dtype)], -1) if bias else x
+
+
+def _normalized(xp: Any, x: Any) -> Any:
+    peaks = xp.abs(x).max(axis=-1, keepdims=True)
+    x = x / xp.where(peaks > 0, peaks, 1)  # so that the squares neither overflow nor vanish
+    return x / xp.maximum(xp.linalg.norm(x, axis=-1, keepdims=True), 1)
 
 
 def _patches(step: Patches, xp: Any) -> Operation:
@@ -96,7 +104,7 @@ class _ArrayEmbed:
     def __init__(self, step: Embed, way: Way) -> None:
         xp, dtype = way.xp, way.dtype
         self.step, self.xp = step, xp
-        self.recipe = arrays.alone(step.formula, step.parameter)
+        self.recipe = arrays.alone(step.formula, step.parameter, step.coefficients)
         self.patches = _patches(step.patches, xp) if step.patches else lambda x: x
         self.basis = None if step.basis is None else xp.asarray(step.basis, dtype)
         self.landmarks = xp.asarray(step.landmarks, dtype)

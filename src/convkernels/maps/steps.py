@@ -50,6 +50,11 @@ class Flatten(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class Normalize(Step):
+    """Scale each pixel's features to unit norm, unless they are all 0."""
+
+
+@dataclass(frozen=True, eq=False)
 class Pool(Step):
     rows: np.ndarray  # `pool_matrix`
     cols: np.ndarray
@@ -72,6 +77,7 @@ class Embed(Step):
     rounded: bool = False  # whether the landmarks fit in 8 bits, and patches may be rounded to them
     basis: np.ndarray | None = None  # (channels, subspace)
     landmarks: np.ndarray | None = None  # (rank, subspace or channels)
+    coefficients: tuple[float, ...] = ()  # of the `Traits` too
 
     @property
     def flops(self) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from .activations import traits
 from .graph import Activate, Add, Convolve, Graph, Mix, Node, PerAxis
 from .program import Recipe
+from .standard import standard_rates
 
 _DRIFT = 2.0**16  # how far held values may stray from 1 before a pass spends a multiplication
 
@@ -53,22 +54,27 @@ class Fused:
 def fuse(graph: Graph, channels: int) -> Fused:
     chains = _chains(graph)
     sizes, signed = _typical_sizes(graph), _signed(graph)
+    rates = standard_rates(graph, channels)
     nodes = [node for node in graph.nodes if node in chains or type(node) in (Node, Mix)]
     scales: dict[Node, float] = {}
     summary_size = 0
     for node in nodes:
         if chain := chains.get(node):
-            scales[node] = _scale_chain(chain, scales, sizes, signed)
+            scales[node] = _scale_chain(chain, scales, sizes, signed, rates.get(chain.nodes[0]))
             chain.summary = summary_size
             summary_size += node.shape[0] * node.shape[1] if chain.recipe.activation else 0
         else:
             scales[node] = scales[node.inputs[0]] if node.inputs else 1 / channels
-    # Erf and GELU take true values, so only they can leave the range that the scales keep to.
+    # Only the activations that take true values can leave the range that the scales keep to.
     held = [sizes[node] / scales[node] for node in nodes if sizes[node]]
     held += [
         min(sizes[node.inputs[0]], 1e99) ** 2 for node in graph.nodes if _takes_true_values(node)
     ]
     fits_float32 = all(size == 0 or 1e-24 < size < 1e24 for size in held)
+    fits_float32 &= all(rate < 1e12 for both in rates.values() for rate in both)
+    fits_float32 &= all(
+        traits(node.layer).fits_float32 for node in graph.nodes if isinstance(node, Activate)
+    )
     return Fused(nodes, chains, graph.outputs, scales, summary_size, fits_float32)
 
 
@@ -98,15 +104,19 @@ def _chains(graph: Graph) -> dict[Node, Chain]:
 
 
 def _scale_chain(
-    chain: Chain, scales: dict[Node, float], sizes: dict[Node, float], signed: set[Node]
+    chain: Chain,
+    scales: dict[Node, float],
+    sizes: dict[Node, float],
+    signed: set[Node],
+    rates: tuple[float, float] | None,
 ) -> float:
     """Fill in the chain's constants and recipe, and return the scale of its result."""
     conv = chain.nodes[0] if isinstance(chain.nodes[0], Convolve) else None
     activate = next((node for node in chain.nodes if isinstance(node, Activate)), None)
     activation = traits(activate.layer) if activate else None
-    taps = chain.taps[0].shape[1]
+    down, across = (taps.shape[1] for taps in chain.taps)
 
-    natural = scales[chain.source] * (conv.weight_var / taps**2 if conv else 1.0)
+    natural = scales[chain.source] * (conv.weight_var / (down * across) if conv else 1.0)
     bias = conv.bias_var if conv else 0.0
     size = max(sizes[node] for node in chain.nodes)
     if any(map(_takes_true_values, chain.nodes)):
@@ -122,13 +132,17 @@ def _scale_chain(
     if chain.skip is not None:
         chain.skip_gain = scales[chain.skip] / (result_scale if joins_last else scale)
     chain.recipe = Recipe(
-        taps=taps,
+        taps=max(down, across),
         weighted=conv is not None,
         affine=(chain.gain, chain.bias) != (1.0, 0.0),
         skip=None if chain.skip is None else "after" if joins_last else "before",
         activation=activation.formula if activation else None,
         parameter=activation.parameter if activation else 0.0,
         signed=activate is not None and activate.inputs[0] in signed,
+        coefficients=activation.coefficients if activation else (),
+        fit=activation.fit if activation else None,
+        oblong=None if down == across else (down, across),
+        rates=rates,
     )
     return result_scale
 
@@ -175,7 +189,9 @@ def _signed(graph: Graph) -> set[Node]:
     """The nodes whose K can be negative. After the first ReLU there are usually none."""
     signed = {graph.nodes[0]}
     for node in graph.nodes:
-        positive = isinstance(node, Activate) and traits(node.layer).positive
-        if not positive and signed.intersection(node.inputs):
+        activation = traits(node.layer) if isinstance(node, Activate) else None
+        if activation and activation.positive:
+            continue
+        if signed.intersection(node.inputs) or (activation and not activation.keeps_sign):
             signed.add(node)
     return signed

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .. import layers as L
+from .._shapes import for_images
 from .geometry import conv_taps, pool_matrix, taps_are_mirrored
 
 Shape = tuple[int, int]
@@ -25,11 +26,12 @@ class Convolve(Node):
     taps: PerAxis
     weight_var: float
     bias_var: float
+    standard_width: int | None = None
 
 
 @dataclass(eq=False)
 class Activate(Node):
-    layer: L.Activation
+    layer: L.Activation | L.LayerNorm
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ def lower(networks: tuple[L.Layer, ...], shape: Shape) -> Graph:
     images = builder.add(Node((), shape, 0))
     outputs = []
     for network in networks:
-        node = builder.apply(network, images)
+        node = builder.apply(for_images(network, shape[0]), images)
         if node.shape != (1, 1):
             raise ValueError(
                 f"the network ends with a {node.shape[0]}×{node.shape[1]} image, and a kernel "
@@ -107,18 +109,19 @@ class _Builder:
             case L.Residual(body, shortcut):
                 skipped = node if shortcut is None else self.apply(shortcut, node)
                 return self._join(self.apply(body, node), skipped)
-            case L.Conv(weight_var=weight_var, bias_var=bias_var):
-                taps = conv_taps(layer, height), conv_taps(layer, width)
+            case L.Conv():
+                taps = conv_taps(layer, height, 0), conv_taps(layer, width, 1)
                 shape = len(taps[0]), len(taps[1])
-                return self.add(Convolve((node,), shape, node.level, taps, weight_var, bias_var))
-            case L.Dense(weight_var, bias_var):
+                weights = layer.weight_var, layer.bias_var, layer.standard_width
+                return self.add(Convolve((node,), shape, node.level, taps, *weights))
+            case L.Dense():
                 if node.shape != (1, 1):
                     node = self._mix(node, _identity(node.shape), trace=True)
-                return self.apply(L.Conv(1, weight_var=weight_var, bias_var=bias_var), node)
-            case L.Activation():
+                return self.apply(_pointwise(layer), node)
+            case L.Activation() | L.LayerNorm():
                 return self.add(Activate((node,), node.shape, node.level, layer))
             case L.Pooling():
-                matrices = pool_matrix(layer, height), pool_matrix(layer, width)
+                matrices = pool_matrix(layer, height, 0), pool_matrix(layer, width, 1)
                 if all(map(np.array_equal, matrices, _identity(node.shape))):
                     return node
                 return self._mix(node, matrices, trace=False)
@@ -146,6 +149,11 @@ class _Builder:
         level = max(body.level, shortcut.level)
         inputs = tuple(n if n.level == level else self.store(n, level) for n in (body, shortcut))
         return self.add(Add(inputs, body.shape, level))
+
+
+def _pointwise(layer: L.Dense) -> L.Conv:
+    variances = layer.weight_var, layer.bias_var
+    return L.Conv(1, 1, "same", 1, *variances, standard_width=layer.standard_width)
 
 
 def _identity(shape: Shape) -> PerAxis:

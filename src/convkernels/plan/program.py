@@ -24,6 +24,8 @@ from typing import Literal
 
 import numpy as np
 
+from .quadrature import Fit
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:
@@ -63,13 +65,23 @@ class Load:
 class Recipe:
     """Which parts a pass has. Passes with equal recipes can run the same machine code."""
 
-    taps: int  # along each axis
+    taps: int  # along each axis; an oblong filter is filled out to a square with padding
     weighted: bool  # the layer has weights, so that Θ gains the new K
     affine: bool  # False if the gain is 1 and the bias 0
     skip: Literal["before", "after"] | None  # where a residual joins, relative to the activation
     activation: str | None  # a key of `backends.formulas.FORMULAS`
-    parameter: float  # the activation's slope or gamma
+    parameter: float  # the activation's slope, gamma or squared frequency
     signed: bool  # whether K can be negative on reaching the activation
+    coefficients: tuple[float, ...] = ()  # a wave's two squared amplitudes, odd and even
+    fit: Fit | None = None  # the series of an activation that was given as a function
+    oblong: tuple[int, int] | None = None  # such a filter's own taps, which come first
+    # In the standard parameterisation, what Θ gains for each unit of K's two terms. See `Pass`.
+    rates: tuple[float, float] | None = None
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The taps that can read anything, down the rows and across the columns."""
+        return self.oblong or (self.taps, self.taps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +93,7 @@ class Pass:
 
         K = gain·ΣK + bias
         Θ = gain·ΣΘ + (K if weighted else 0)
+        Θ = gain·ΣΘ + rates[0]·gain·ΣK + rates[1]·bias      instead, if the recipe has rates
         K, Θ += skip_gain·skip          if recipe.skip == "before"
         K, Θ = value, slope·Θ           from the activation's formula
         K, Θ += skip_gain·skip          if recipe.skip == "after"
@@ -208,7 +221,7 @@ class Program:
         for step in self.steps:
             cells = len(step.rows) * len(step.cols)
             if isinstance(step, Pass):
-                total += cells * (0.7 + 0.1 * step.recipe.taps)
+                total += cells * (0.7 + 0.05 * sum(step.recipe.window))
             elif isinstance(step, Load):
                 total += cells * (0.2 + (0.1 * channels if step.tensor is None else 0))
             else:

@@ -211,6 +211,8 @@ class _Lines:
         skips = np.zeros_like(order)
         if chain := self.chains.get(node):
             sources = self._positions(chain.source, self.taps[node][order])
+            filling = (0, 0), (0, chain.recipe.taps - sources.shape[1])
+            sources = np.pad(sources, filling, constant_values=PADDING)
             if chain.skip is not None:
                 skips = self._positions(chain.skip, codes)
         else:

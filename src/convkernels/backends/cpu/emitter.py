@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from ..coefficients import ARCTAN, EXP2
-from ..formulas import polynomial
+from ..formulas import Term, polynomial
 from .target import Target
 
 WORD = 8  # bytes in each entry of a table
@@ -114,6 +114,8 @@ class Emitter:
         function.attributes.add("nounwind")
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.arguments = [Int(self.builder, argument) for argument in function.args]
+        self._rooms: dict[int, ir.Value] = {}
+        self._tables: dict[bytes, ir.Value] = {}
 
     def finish(self) -> ir.Module:
         self.builder.ret_void()
@@ -259,6 +261,48 @@ class Emitter:
 
     def arctan(self, a: Vector) -> Vector:
         return a * polynomial(self, ARCTAN[self.dtype], a * a)
+
+    def table_sum(
+        self, values: list[Vector], indices: np.ndarray, numbers: np.ndarray, term: Term
+    ) -> Vector:
+        """The values go to the stack, so that the loop can pick them by their offsets."""
+        kind, size = self._type(self.dtype), np.dtype(self.dtype).itemsize
+        spacing = len(self.strands) * self.lanes * size
+        # The address is that of strand 0, which this turn may not be for.
+        first = self._stack(kind, len(values) * len(self.strands))
+        first += -self.strands[0] * self.lanes * size
+        for index, value in enumerate(values):
+            self.store(value, first + index * spacing)
+        offsets, weights = self._table(indices * spacing, "int64"), self._table(numbers, self.dtype)
+        total = self.variable()
+        with self.loop(0, len(indices)) as row:
+            picks, own = (
+                offsets + row * indices[0].size * WORD,
+                weights + row * numbers[0].size * size,
+            )
+            picked = [self.load(first + picks[k]) for k in range(indices.shape[1])]
+            row_numbers = [self.broadcast(own + k * size) for k in range(numbers.shape[1])]
+            total.set(total.get() + term(picked, row_numbers))
+        return total.get()
+
+    def _stack(self, kind: ir.Type, count: int) -> Int:
+        """Room that every call with the same count shares."""
+        if count not in self._rooms:
+            with self.builder.goto_entry_block():
+                self.builder.position_at_start(self.builder.block)
+                self._rooms[count] = self.builder.alloca(ir.ArrayType(kind, count))
+        return Int(self.builder, self.builder.ptrtoint(self._rooms[count], _I64))
+
+    def _table(self, array: np.ndarray, dtype: str) -> Int:
+        """The address of a constant array, which is kept with the machine code."""
+        data = np.ascontiguousarray(array, dtype).tobytes()
+        if data not in self._tables:
+            kind = ir.ArrayType(ir.IntType(8), len(data))
+            table = ir.GlobalVariable(self.module, kind, f"table{len(self._tables)}")
+            table.initializer, table.global_constant = kind(bytearray(data)), True
+            table.linkage, table.align = "private", WORD
+            self._tables[data] = table
+        return Int(self.builder, self.builder.ptrtoint(self._tables[data], _I64))
 
     def exp2(self, a: Vector) -> Vector:
         info = np.finfo(self.dtype)

@@ -114,6 +114,7 @@ class _RowByRow:
     def __init__(self, slab: Slab, recipe: Recipe, variant: Variant) -> None:
         self.slab, self.m = slab, slab.m
         self.taps, self.variant = recipe.taps, variant
+        self.down, self.across = recipe.window
         self.finisher = _Finisher(slab, recipe, variant)
         self.source = slab.scratch(slab.step[Word.SOURCE])
         self.zero_row = slab.scratch(slab.frame[Frame.ZERO_ROW])
@@ -161,7 +162,7 @@ class _RowByRow:
 
     def _rows_under(self, row: Int) -> list[Int]:
         """The address of the source's row under each tap, given the row's entry in the table."""
-        positions = [row[Link.SOURCES + tap] for tap in range(self.taps)]
+        positions = [row[Link.SOURCES + tap] for tap in range(self.down)]
         return [
             self.m.choose(position < 0, self.zero_row, self.source + position * self.slab.pitch)
             for position in positions
@@ -182,7 +183,7 @@ class _RowByRow:
     def _looked_up_columns(self, start: _Place, sums: Int, look_ahead: _LookAhead) -> None:
         with self.slab.links(1, self.taps) as (c, col):
             place = self.finisher.looked_up(start, c, col)
-            cells = [sums + col[Link.SOURCES + tap] for tap in range(self.taps)]
+            cells = [sums + col[Link.SOURCES + tap] for tap in range(self.across)]
             for _ in self.m.in_turns():
                 look_ahead(c)
                 self.finisher.finish(_sum(self.slab, cells, self.variant.planes), place)

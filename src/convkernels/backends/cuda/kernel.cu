@@ -116,7 +116,7 @@ INLINE void load_tensor(const Frame& f, const int* step) {
 // the NTK. tests/backends/cuda/nvrtc.py counts them without a GPU.
 template <class Recipe>
 INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z_summaries) {
-    constexpr int taps = Recipe::taps, size = LINK_SOURCES + taps;
+    constexpr int taps = Recipe::down, wide = Recipe::across, size = LINK_SOURCES + taps;
     constexpr int outside = -2 * MOST_CELLS;  // stays negative in any index, so reads the zeros
     const Line rows = f.rows(step), cols = f.cols(step);
     const int source = f.buffer(step[STEP_SOURCE]), target = f.buffer(step[STEP_TARGET]);
@@ -128,16 +128,16 @@ INLINE void run_pass(const Frame& f, const int* step, Quad* x_summaries, Quad* z
 
     for (unsigned item = threadIdx.x; item < items; item += blockDim.x) {
         const int top = item / cols.count * STRIP, c = item % cols.count;
-        const int* col = cols.first + c * size;
+        const int* col = cols.first + c * (LINK_SOURCES + wide);
         const int x_col = step[STEP_OFFSET] + col[LINK_X], z_col = step[STEP_OFFSET] + col[LINK_Z];
-        int across[taps];
-        for (int t = 0; t < taps; ++t)
+        int across[wide];
+        for (int t = 0; t < wide; ++t)
             across[t] = col[LINK_SOURCES + t] < 0 ? outside : source + col[LINK_SOURCES + t];
         Cell running[taps] = {};  // number t is the sum of the last (taps - t) source rows
         auto add_row = [&](int under) {
             const int start = under < 0 ? outside : under * f.pitch;
             Cell sum = f.read(max(start + across[0], 0));
-            for (int t = 1; t < taps; ++t) sum = sum + f.read(max(start + across[t], 0));
+            for (int t = 1; t < wide; ++t) sum = sum + f.read(max(start + across[t], 0));
             for (int t = 1; t < taps; ++t) running[t - 1] = running[t] + sum;
             running[taps - 1] = sum;
         };

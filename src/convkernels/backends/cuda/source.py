@@ -4,9 +4,11 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import numpy as np
+
 from ...plan import Recipe
 from ..coefficients import ARCTAN
-from ..formulas import FORMULAS, Two, finish_cell, polynomial
+from ..formulas import FORMULAS, Term, Two, finish_cell, polynomial
 from . import tables
 
 ENTRY = "run_stage"
@@ -104,10 +106,32 @@ class Writer:
     def arctan(self, a: Expression) -> Expression:
         return a * polynomial(self, ARCTAN[self.dtype], a * a)
 
+    def table_sum(
+        self, values: list[Expression], indices: np.ndarray, numbers: np.ndarray, term: Term
+    ) -> Expression:
+        total = f"v{len(self.lines)}"
+        self.lines += [
+            f"real {total} = 0; {{",
+            f"const real values[] = {{{', '.join(value.text for value in values)}}};",
+            _table("short indices", indices),
+            _table("real numbers", numbers.astype(self.dtype)),
+            "#pragma unroll 1",
+            f"for (int row = 0; row < {len(indices)}; ++row) {{",
+        ]
+        picked = [Expression(self, f"values[indices[row][{k}]]") for k in range(indices.shape[1])]
+        added = term(picked, self.array("numbers[row]", numbers.shape[1]))
+        self.lines.append(f"{total} += {added.text}; }} }}")
+        return Expression(self, total)
+
+
+def _table(declared: str, array: np.ndarray) -> str:
+    entries = ", ".join(map(repr, array.ravel().tolist()))
+    return f"static const {declared}[][{array.shape[1]}] = {{{entries}}};"
+
 
 _RECIPE = """\
 struct Recipe{number} {{
-    static constexpr int taps = {recipe.taps};
+    static constexpr int down = {recipe.window[0]}, across = {recipe.window[1]};
     static constexpr bool skips = {skips:d}, activates = {activates:d};
     static INLINE void finish(
         real* cell, const real* skip, const real* constants, real* x, real* z, bool record) {{

@@ -134,11 +134,12 @@ class Tables:
                     Word.WIDTH: shape[1],
                 }
             return
+        down, across = step.recipe.window if isinstance(step, Pass) else (1, 1)
         yield {
             Word.BARRIER: True,
             Word.TARGET: buffers[step.target],
-            Word.ROWS: self._links(step.rows),
-            Word.COLS: self._links(step.cols),
+            Word.ROWS: self._links(step.rows, down),
+            Word.COLS: self._links(step.cols, across),
             **(self._load(step) if isinstance(step, Load) else self._pass(step, buffers)),
         }
 
@@ -163,9 +164,9 @@ class Tables:
             Word.SKIP_GAIN: step.skip_gain,
         }
 
-    def _links(self, axis: Axis) -> int:
+    def _links(self, axis: Axis, taps: int) -> int:
         """Equal layers use one table, which then stays in the L1 cache."""
-        sources, kept = axis.sources, np.zeros(len(axis), int)
+        sources, kept = axis.sources[:, :taps], np.zeros(len(axis), int)
         for count in range(1, sources.shape[1]):
             kept[1:][(sources[1:, :count] == sources[:-1, -count:]).all(axis=1)] = count
         records = np.c_[axis.pixels, axis.skips, kept, sources]
