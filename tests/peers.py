@@ -23,16 +23,36 @@ class Case(NamedTuple):
     expected: dict
 
 
+FUNCTIONS = {"tanh": np.tanh, "silu": lambda u: u / (1 + np.exp(-u))}
+
+
+def _network(entries):
+    """As in a network file, except that an `Elementwise` layer's function is given by its name."""
+    return ck.Sequential(
+        *(
+            ck.Elementwise(FUNCTIONS[entry[1]["function"]])
+            if entry[0] == "Elementwise"
+            else ck.from_json(json.dumps([entry]))[0]
+            for entry in entries
+        )
+    )
+
+
 def _case(entry):
     n = np.prod(entry["shape"])
     i = np.arange(1, n + 1)
     images = np.sin(entry["seed"] * i**2 / n + 0.37 * i).reshape(entry["shape"])
     expected = {kind: np.array(entry[kind]) for kind in ("nngp", "ntk") if kind in entry}
-    return Case(ck.from_json(json.dumps(entry["network"])), images, expected)
+    return Case(_network(entry["network"]), images, expected)
 
 
-_ENTRIES = json.loads((Path(__file__).parent / "fixtures" / "peer_values.json").read_text())
-CASES = {name: _case(entry) for name, entry in _ENTRIES.items()}
+def _cases(file):
+    entries = json.loads((Path(__file__).parent / "fixtures" / file).read_text())
+    return {name: _case(entry) for name, entry in entries.items()}
+
+
+CASES = _cases("peer_values.json")
+LAYER_CASES = _cases("peer_layers.json")  # one for each of the less usual layers and shapes
 
 
 def relative_error(actual, expected):

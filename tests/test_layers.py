@@ -1,8 +1,10 @@
 import copy
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 
@@ -77,7 +79,16 @@ def test_myrtle_blocks(depth, blocks):
         (lambda: ck.from_json('[["Pool", {}]]'), "unknown layer 'Pool'"),
         (lambda: ck.from_json('[["Conv", {"side": 3}]]'), "no argument 'side'"),
         (lambda: ck.from_json('[["LeakyReLU", {}]]'), "slope"),
-        (lambda: ck.from_json('{"format": "convkernels-network", "version": 2}'), "upgrade"),
+        (lambda: ck.from_json('{"format": "convkernels-network", "version": 3}'), "upgrade"),
+        (lambda: ck.Conv((3, 3, 3)), "volumes are not supported"),
+        (lambda: ck.Conv((2, 0)), "size must be at least 1"),
+        (lambda: ck.Conv((5,), stride=(1, 2)), "mixes lengths"),
+        (lambda: ck.Sequential(ck.Conv((5,)), ck.Residual(ck.AvgPool((1, 2)))), "mixes lengths"),
+        (lambda: ck.Sequential(ck.Conv(standard_width=8), ck.Dense()), "on every Conv and Dense"),
+        (lambda: ck.Dense(0, standard_width=8), "weight_var above 0"),
+        (lambda: ck.from_json('[["Wave", {}]]'), "unknown layer 'Wave'"),
+        (lambda: ck.from_json('[["Elementwise", {"function": "tanh"}]]'), "takes a function"),
+        (lambda: ck.from_json('[["Elementwise", {"function": {}}]]'), "damaged"),
         (lambda: ck.from_json('[["Residual", {"body": ' * 40 + "[]" + "}]]" * 40), "nested"),
         (lambda: ck.from_json("[" * 100_000), "nested"),
     ],
@@ -91,6 +102,59 @@ def test_network_format_1_still_opens():
     text = (Path(__file__).parent / "fixtures" / "network-v1.json").read_text()
     skip = ck.Residual([ck.Conv(3, 2), ck.LeakyReLU(0.1)], ck.AvgPool(2))
     assert ck.from_json(text) == ck.Sequential(skip, ck.LocalAvgPool(2), ck.Dense(bias_var=0.5))
+
+
+def test_network_format_2_still_opens():
+    text = (Path(__file__).parent / "fixtures" / "network-v2.json").read_text()
+    *layers, cubic, last = ck.from_json(text)
+    conv = ck.Conv((5,), stride=(2,), standard_width=8)
+    assert layers == [conv, ck.LayerNorm(), ck.Sin(b=2), ck.AvgPool((2,)), ck.Abs(), ck.Sign()]
+    assert (cubic.max_variance, last) == (4, ck.Dense(standard_width=1))
+    u = np.linspace(-18, 18, 101)
+    np.testing.assert_allclose(cubic.function(u), 0.5 + u**3, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("layer", "version"),
+    [
+        (PRESETS[1], 1),
+        (ck.Conv((3, 3)), 2),
+        (ck.Residual(ck.Cos()), 2),
+        (ck.Dense(standard_width=1), 2),
+    ],
+    ids=range(4),
+)
+def test_a_file_has_the_oldest_version_that_can_hold_it(layer, version):
+    text = ck.to_json(layer)
+    assert json.loads(text)["version"] == version
+    assert version == 2 or "standard_width" not in text
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: ck.Dense(512),
+        lambda: ck.Dense(10, 1.5),
+        lambda: ck.Conv(64, 3),
+        lambda: ck.Conv(32, (3, 3)),
+    ],
+)
+def test_what_looks_like_a_width_gets_a_warning(build):
+    with pytest.warns(UserWarning, match="looks like a width") as caught:
+        build()
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_large_variances_and_filters_that_are_meant_get_none():
+    meant = (
+        ck.Conv(size=28),
+        ck.Conv((28, 28)),
+        ck.Conv(7, 2),
+        ck.Dense(weight_var=512),
+        ck.Dense(9.0),
+    )
+    assert ck.from_json(ck.to_json(ck.Sequential(*meant))).layers == meant
 
 
 def test_importing_and_help_load_nothing_heavy():

@@ -3,7 +3,8 @@ import pytest
 
 import convkernels as ck
 from convkernels.reference import expectations, pair_kernel
-from tests.peers import CASES, TOLERANCE, relative_error
+from tests.backends.oracles import assert_both_kinds_match_peers
+from tests.peers import CASES, LAYER_CASES, TOLERANCE, relative_error
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not name.endswith("_gp")])
@@ -14,8 +15,18 @@ def test_reference_matches_neural_tangents(name):
         assert relative_error(values[..., index], expected[kind]) < TOLERANCE["float64", kind]
 
 
+@pytest.mark.parametrize("name", [name for name in LAYER_CASES if name != "tanh"])
+def test_reference_matches_neural_tangents_on_more_layers_and_shapes(name):
+    assert_both_kinds_match_peers("reference", name, "float64")
+
+
 @pytest.mark.parametrize(
-    "layer", [ck.ReLU(), ck.LeakyReLU(-0.3), ck.Erf(), ck.GELU(), ck.Exponential(1.7)], ids=repr
+    "layer",
+    [
+        *(ck.ReLU(), ck.LeakyReLU(-0.3), ck.Erf(), ck.GELU(), ck.Exponential(1.7)),
+        *(ck.Sin(1.3, 0.8, 0.4), ck.Cos(c=0.2), ck.Elementwise(np.arctan)),
+    ],
+    ids=repr,
 )
 def test_slope_is_the_derivative_in_the_covariance(layer):  # Price's theorem
     s, p, q, h = np.linspace(-1.5, 1.5, 7), np.array(1.3), np.array(2.1), 1e-6

@@ -66,7 +66,7 @@ class Curve:
         nodes, edges = chebyshev.chebpts1(_TERMS), _edges(reach)
         u = edges[:-1] + np.diff(edges) * (nodes[:, None] + 1) / 2
         series = chebyshev.chebfit(nodes, (_call(function, name, u) - at_zero) / u, _TERMS - 1).T
-        pieces = tuple(tuple(chebyshev.chebtrim(c, 2e-15 * abs(c).max()).tolist()) for c in series)
+        pieces = tuple(tuple(chebyshev.chebtrim(c, 1e-14 * abs(c).max()).tolist()) for c in series)
         curve = cls(name, reach, at_zero, pieces)
 
         between = (u[1:] + u[:-1]) / 2

@@ -176,9 +176,9 @@ def _integral(
     mass = 2 * DEVIATIONS * nodes * weights * radii * np.exp(-(radii**2) / 2) / (2 * np.pi)
     total = np.zeros_like(theta)
     for start, length in ((0, theta), (theta, np.pi - theta)):
-        for node, weight in zip(nodes, weights, strict=True):
-            alpha = start + length * node
+        for part in np.array_split(np.arange(len(nodes)), min(1 + theta.size // 100, len(nodes))):
+            alpha = start + np.multiply.outer(nodes[part], length)
             u = np.multiply.outer(np.sqrt(p) * np.sin(alpha), radii)
             v = np.multiply.outer(np.sqrt(q) * np.sin(alpha - theta), radii)
-            total += weight * length * ((f(u) * f(v) + f(-u) * f(-v)) @ mass)
+            total += length * np.tensordot(weights[part], (f(u) * f(v) + f(-u) * f(-v)) @ mass, 1)
     return total

@@ -3,7 +3,7 @@
 import numpy as np
 
 import convkernels as ck
-from tests.peers import CASES, TOLERANCE, relative_error
+from tests.peers import CASES, LAYER_CASES, TOLERANCE, relative_error
 
 UNUSUAL = {
     name: ck.Sequential(*layers, ck.GlobalAvgPool(), ck.Dense())
@@ -29,6 +29,14 @@ def assert_matches_peers(backend, name, dtype):
     for kind, values in expected.items():
         actual = ck.kernel(network, images, kind=kind, dtype=dtype, backend=backend)
         assert actual.dtype == dtype
+        assert relative_error(actual, values) < TOLERANCE[dtype, kind]
+
+
+def assert_both_kinds_match_peers(backend, name, dtype):
+    network, inputs, expected = LAYER_CASES[name]
+    options = {"dtype": dtype, "backend": backend, "channel_axis": -1}
+    both = ck.kernel(network, inputs, kind=tuple(expected), **options)
+    for actual, (kind, values) in zip(both, expected.items(), strict=True):
         assert relative_error(actual, values) < TOLERANCE[dtype, kind]
 
 

@@ -14,15 +14,27 @@ from convkernels.backends.cpu.layout import Arrangement, Layout
 from convkernels.backends.cpu.passes import Variant, run_pass
 from convkernels.backends.cpu.target import Target, optimized
 from convkernels.plan import Recipe
-from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
-from tests.peers import CASES, TOLERANCE
-from tests.strategies import ACTIVATIONS, problems
+from tests.backends.oracles import (
+    UNUSUAL,
+    assert_both_kinds_match_peers,
+    assert_matches_peers,
+    assert_matches_reference,
+    draw,
+)
+from tests.peers import CASES, LAYER_CASES, TOLERANCE
+from tests.strategies import ACTIVATIONS, MORE_LAYERS, problems
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", CASES)
 def test_peer_values(name, dtype):
     assert_matches_peers("cpu", name, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", LAYER_CASES)
+def test_peer_values_of_more_layers_and_shapes(name, dtype):
+    assert_both_kinds_match_peers("cpu", name, dtype)
 
 
 @settings(max_examples=120)
@@ -73,6 +85,15 @@ def test_black_images_without_bias(activation):
     for normalize in (False, True):
         assert_matches_reference("cpu", network, images, "float32", "ntk", normalize=normalize)
         assert not ck.kernel(network, images, kind="ntk", normalize=normalize)[0].any()
+
+
+@pytest.mark.parametrize("layer", MORE_LAYERS, ids=repr)
+def test_black_and_faint_images_through_more_layers(layer):
+    network = ck.Sequential(ck.Conv(3), layer, ck.Conv(3), layer, ck.Dense())
+    images = draw(4, 6, 6, 1)
+    images[0], images[1, :4], images[2] = 0, 0, 1e-6 * images[2]
+    for kind in ("nngp", "ntk"):
+        assert_matches_reference("cpu", network, images, "float32", kind)
 
 
 @pytest.mark.parametrize("kind", ["nngp", "ntk"])

@@ -81,6 +81,18 @@ def test_images_too_large_for_memory_are_refused(monkeypatch):
         ck.kernel(lap_net(20), np.ones((1, 128, 128)))
 
 
+@pytest.mark.parametrize("kinds", [("nngp", "ntk"), ["ntk", "nngp"], ("ntk",)], ids=str)
+def test_several_kinds_come_in_the_order_asked(kinds):
+    options = {"flip": True, "dtype": "float64"}
+    matrices = ck.kernel(NET, X[:3], X[:4], kind=kinds, **options)
+    diagonals = ck.kernel_diag(NET, X[:3], kind=kinds, **options)
+    assert type(matrices) is type(diagonals) is tuple
+    for kind, matrix, diagonal in zip(kinds, matrices, diagonals, strict=True):
+        expected = ck.kernel(NET, X[:3], X[:4], kind=kind, backend="reference", **options)
+        np.testing.assert_allclose(matrix, expected, rtol=1e-6)
+        np.testing.assert_allclose(diagonal, np.diag(expected), rtol=1e-6)
+
+
 def test_pixels_are_taken_as_they_are():
     np.testing.assert_allclose(ck.kernel(NET, 1e9 * X), 1e18 * ck.kernel(NET, X), rtol=1e-5)
     assert ck.kernel(ck.Dense(), [[[3.0, 4.0]]]).item() == 12.5
@@ -119,6 +131,10 @@ def deep(weight_var, depth=100):
         ((NET[:-1], X), {}, "ends with a 6×7 image"),
         ((ck.Residual(ck.Conv(stride=2)), X), {}, "shortcut that matches"),
         ((X, NET), {}, "must be a layer"),
+        ((torch.nn.Sequential(torch.nn.ReLU()), X), {}, "Sequential from PyTorch"),
+        (((spoiled, spoiled, spoiled), X), {}, "Neural Tangents"),
+        ((NET, X), {"kind": ()}, "'nngp', 'ntk'"),
+        ((NET, X), {"kind": ("nngp", "gp")}, "'nngp', 'ntk'"),
         ((NET, X), {"kind": "gp"}, "'nngp', 'ntk'"),
         ((NET, X), {"dtype": "float16"}, "'float32', 'float64'"),
         ((NET, X), {"backend": "tpu"}, "'cpu'"),

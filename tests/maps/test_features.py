@@ -79,7 +79,7 @@ def test_a_subspace_that_holds_the_patches_loses_nothing(monkeypatch):
     assert error(network, images, 143) < 0.02
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS[1:], ids=repr)
+@pytest.mark.parametrize("activation", [*ACTIVATIONS[1:], ck.Sin(1.3, 0.8, 0.4)], ids=repr)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_compiled_loop_is_the_array_code(activation, dtype, monkeypatch):
     monkeypatch.setattr(operations, "_LANDMARKS", 64)  # several blocks of each
@@ -116,6 +116,11 @@ def test_half_the_cells_give_the_whole_mirrored_kernel(side):
     rows = ck.KernelFeatures(network, EVERY_PATCH, **options).fit_transform(images)
     assert rows.shape[1] == kept * (side // 2) * 2 ** (side == 6)
     assert error(network, images, components=kept, flip=True) < 0.002
+
+
+def test_views_are_averaged_after_a_last_layer_norm():
+    network = ck.Sequential(*BLOCKS, ck.Dense(), ck.LayerNorm())
+    assert error(network, SMALL[:3, :4, :4], components=95, flip=True) < 0.002
 
 
 def test_an_even_filter_keeps_all_the_cells():
@@ -157,6 +162,7 @@ def test_dull_pictures_give_finite_rows(activation, images):
     [
         ({"kind": "ntk"}, X, "exact NTK"),
         ({"rank": (8, 8, 8)}, X, "3 entries, and the network 2"),
+        ({"network": ck.Sequential(ck.Elementwise(np.tanh), ck.Dense())}, X, r"Elementwise\(tanh"),
         ({"rank": 0}, X, "rank"),
         ({"rank": 10**7}, np.broadcast_to(X[0], (10**5, 10, 10, 1)), "times the rank.*would fit"),
         ({"symmetry": "turns"}, X[:, :8], "square"),

@@ -27,6 +27,14 @@ NETWORKS = {
     "residual": ck.Sequential(CONV, ck.Residual([ck.ReLU(), CONV]), ck.ReLU(), ck.Dense()),
     "lap": ck.presets.lap_net(2, radius=1),
     "inner pool": ck.Sequential(*BLOCK, ck.AvgPool(2), *BLOCK, ck.GlobalAvgPool(), ck.Dense()),
+    "norm, waves": ck.Sequential(
+        CONV, ck.Abs(), ck.LayerNorm(), CONV, ck.Sin(2, 0.7, 1), ck.Dense()
+    ),
+    "standard": ck.Sequential(
+        ck.Conv((2, 3), weight_var=2.0, bias_var=0.05, standard_width=5),
+        ck.Cos(),
+        ck.Dense(3.0, 0.1, standard_width=1),
+    ),
     # Each of these needs a mixer.
     "sum after relu": ck.Sequential(*[ck.Residual(BLOCK)] * 2, ck.Dense()),
     "correlated branches": ck.Sequential(CONV, ck.Residual(ck.Erf()), ck.ReLU(), ck.Dense()),
@@ -99,6 +107,9 @@ def test_the_tolerance_rejects_a_wrong_border_or_factor(kind):
         [ck.LocalAvgPool(1, padding="circular"), ck.Conv(3)],
         [ck.Conv(2), ck.AvgPool(3)],
         [ck.Conv(2), ck.LocalAvgPool(3, step=2)],
+        [ck.Conv((2, 3), (2, 1), (0, 2), (1, 2)), ck.AvgPool((1, 2), (2, 1))],
+        [ck.Conv((3, 2), (1, 2), "circular"), ck.LocalAvgPool((0, 2)), ck.GaussianPool((2, 1))],
+        [ck.LayerNorm(), ck.Conv((1, 2), bias_var=0.3, standard_width=1)],
     ],
     ids=repr,
 )

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -79,6 +80,36 @@ def test_training_fits_the_data_and_the_state_holds_the_mixers():
 def test_refusals(network, shape, width, message):
     with pytest.raises(ValueError, match=message):
         finite(network, shape, width)
+
+
+@pytest.mark.parametrize(
+    ("first", "shape"), [(ck.Dense(), (6,)), (ck.Conv((3,), 2), (6, 2))], ids=["vectors", "signals"]
+)
+def test_other_shapes_are_images_one_pixel_high(first, shape):
+    network, x = ck.Sequential(first, ck.Sign(), ck.Dense()), images(3, *shape[::-1])
+    own, high = (finite(network, each, 4, seed=0) for each in (shape, (1, 1, *shape)[-3:]))
+    assert torch.equal(own(x), high(x.reshape(3, shape[-1], 1, -1)))
+    with pytest.raises(ValueError, match="each of shape"):
+        own(x[..., 1:])
+
+
+def test_a_given_function_and_its_slope_are_those_of_pytorch():
+    elu = ck.Elementwise(lambda u: np.where(u > 0, u, np.expm1(u)))
+    results, x = [], 9 * images(5, 3).double()
+    for activation in (elu, ck.ReLU()):
+        twin = finite(ck.Sequential(ck.Dense(), activation, ck.Dense()), (3,), 16, seed=0).double()
+        if activation != elu:
+            twin.layers[3] = torch.nn.ELU()
+        results.append([twin(x), *torch.autograd.grad(twin(x).sum(), twin.parameters())])
+    torch.testing.assert_close(*results, rtol=1e-9, atol=1e-9)
+
+
+def test_at_its_standard_width_a_twin_is_an_ordinary_network():
+    layers = ck.Dense(2.0, 0.25, standard_width=200), ck.ReLU(), ck.Dense(standard_width=1)
+    twin, x = finite(ck.Sequential(*layers), (8,), 200, seed=0), images(3, 8)
+    first, bias, last = (each.detach().squeeze() for each in twin.parameters())
+    torch.testing.assert_close(twin(x)[:, 0], (x @ first.T + bias).relu() @ last)
+    assert [first.var(), bias.var(), last.var()] == pytest.approx([2 / 8, 0.25, 1 / 200], rel=0.3)
 
 
 def test_channels_last_images_are_refused():

@@ -62,6 +62,7 @@ def outline(network: Layer) -> str:
     """A drawn network in one line."""
     *layers, conv, activation, _ = as_sequential(network)
     assert isinstance(conv, Conv)
+    assert isinstance(conv.size, int)
     depth = 1 + sum(len(part.body) if isinstance(part, Residual) else 1 for part in layers) // 2
     spans = [len(part.body) // 2 for part in layers if isinstance(part, Residual)]
     shape = f"skip {spans[0]}" if spans else f"stride {conv.stride}, {conv.padding}"

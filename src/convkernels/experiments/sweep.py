@@ -111,8 +111,9 @@ def networks(
         bodies = [lap_net(depth, gamma=gamma, channels=channels)[:-2] for depth in depths]
     else:
         bodies = _prefixes(network, depths)
-    pools = [LocalAvgPool(whole("radius", radius, 0), step) for radius in radii]
-    if idle := [pool.radius for pool in pools if 0 < pool.radius < step]:
+    radii = [whole("radius", radius, 0) for radius in radii]
+    pools = [LocalAvgPool(radius, step) for radius in radii]
+    if idle := [radius for radius in radii if 0 < radius < step]:
         warnings.warn(f"step {step} leaves the radii {idle} no shifts to pool over", stacklevel=3)
     return tuple(Sequential(*body, pool, Dense()) for body, pool in product(bodies, pools))
 

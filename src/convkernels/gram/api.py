@@ -1,7 +1,7 @@
 """The public functions `kernel` and `kernel_diag`."""
 
 import math
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,10 +21,40 @@ Kinds = tuple[str, ...] | list[str]
 Arrays = tuple[np.ndarray, ...]
 
 
+class _Options(TypedDict, total=False):
+    """For the overloads, which say that the result's type follows ``kind``."""
+
+    flip: bool
+    symmetry: str | None
+    normalize: bool
+    dtype: DTypeLike
+    backend: str
+    channel_axis: int | str
+    features: PatchFeatures | None
+    n_jobs: int | None
+    progress: bool | None
+
+
 @overload
-def kernel(net: Layer, X: Any, Z: Any = None, *, kind: str = ..., **options: Any) -> np.ndarray: ...
+def kernel(
+    net: Layer,
+    X: Any,
+    Z: Any = None,
+    *,
+    kind: str = ...,
+    client: Any = None,
+    **options: Unpack[_Options],
+) -> np.ndarray: ...
 @overload
-def kernel(net: Layer, X: Any, Z: Any = None, *, kind: Kinds, **options: Any) -> Arrays: ...
+def kernel(
+    net: Layer,
+    X: Any,
+    Z: Any = None,
+    *,
+    kind: Kinds,
+    client: Any = None,
+    **options: Unpack[_Options],
+) -> Arrays: ...
 def kernel(
     net: Layer,
     X: Any,
@@ -96,9 +126,11 @@ def kernel(
 
 
 @overload
-def kernel_diag(net: Layer, X: Any, *, kind: str = ..., **options: Any) -> np.ndarray: ...
+def kernel_diag(
+    net: Layer, X: Any, *, kind: str = ..., **options: Unpack[_Options]
+) -> np.ndarray: ...
 @overload
-def kernel_diag(net: Layer, X: Any, *, kind: Kinds, **options: Any) -> Arrays: ...
+def kernel_diag(net: Layer, X: Any, *, kind: Kinds, **options: Unpack[_Options]) -> Arrays: ...
 def kernel_diag(
     net: Layer,
     X: Any,

@@ -3,10 +3,11 @@
 import re
 import sys
 
+import numpy as np
 import pytest
 
 import convkernels as ck
-from tests.strategies import ACTIVATIONS
+from tests.strategies import ACTIVATIONS, MORE_LAYERS
 
 from .nvrtc import CIFAR, DEEP, compile_cubin, variant_of
 
@@ -41,3 +42,10 @@ def test_every_formula_compiles(architecture, options):
     cubin, report = compile_cubin(variant_of(EVERYTHING, (6, 6, 1), **options), architecture)
     assert cubin.startswith(b"\x7fELF")
     assert f"Compiling entry function 'run_stage' for '{architecture}'" in report
+
+
+def test_the_less_usual_formulas_compile():
+    conv = ck.Conv((1, 2), bias_var=0.1, standard_width=8)
+    each = (layer for last in (*MORE_LAYERS[1:], ck.Elementwise(np.tanh)) for layer in (conv, last))
+    network = ck.Sequential(*each, ck.GlobalAvgPool())
+    assert compile_cubin(variant_of(network, (6, 6, 1)), "sm_90")[0].startswith(b"\x7fELF")

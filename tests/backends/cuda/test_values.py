@@ -10,8 +10,14 @@ from convkernels.features import PatchFeatures
 from convkernels.gram.spec import KernelSpec
 from convkernels.gram.tiles import Gram
 from convkernels.runtime import Runtime
-from tests.backends.oracles import UNUSUAL, assert_matches_peers, assert_matches_reference, draw
-from tests.peers import CASES, TOLERANCE, relative_error
+from tests.backends.oracles import (
+    UNUSUAL,
+    assert_both_kinds_match_peers,
+    assert_matches_peers,
+    assert_matches_reference,
+    draw,
+)
+from tests.peers import CASES, LAYER_CASES, TOLERANCE, relative_error
 from tests.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -21,6 +27,13 @@ pytestmark = pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("name", CASES)
 def test_peer_values(name, dtype):
     assert_matches_peers("cuda", name, dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, "float32") for name in LAYER_CASES), ("silu", "float64")]
+)
+def test_peer_values_of_more_layers_and_shapes(name, dtype):
+    assert_both_kinds_match_peers("cuda", name, dtype)
 
 
 @settings(max_examples=25)
