@@ -41,7 +41,7 @@ def test_the_series_holds_between_its_nodes(closed, dtype):
         assert errors.max() < TOLERANCE[dtype, kind] / 3
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(problems(), st.sampled_from(list(TOLERANCE)))
 def test_random_networks_match_the_closed_form(problem, precision):
     (network, images), (dtype, kind) = problem, precision

@@ -206,12 +206,14 @@ def _fitted(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
             total = m.fma(value, coefficient, total)
         return total * (x_i * z_j + x_j * z_i)  # unfused, so that x and z may be exchanged
 
+    every = np.r_[fit.value.tables[m.dtype].degrees, fit.slope.tables[m.dtype].degrees]
+    side = int(every[:, 0].max()) + 1
+    counts = side, side, int(every[:, 2:].max()) + 1
+    values = [t for v, n in zip(variables, counts, strict=True) for t in _chebyshev(m, v, n)]
+
     def evaluate(series: Series) -> Value:
         degrees, coefficients = series.tables[m.dtype]
         i, j, k = degrees[:, 0], degrees[:, 1], degrees[:, 2:]
-        side = int(i.max()) + 1
-        counts = side, side, int(k.max()) + 1
-        values = [t for v, n in zip(variables, counts, strict=True) for t in _chebyshev(m, v, n)]
         total = m.table_sum(
             values, np.c_[i, side + j, j, side + i, 2 * side + k], coefficients, term
         )
@@ -247,7 +249,7 @@ FORMULAS = {
     "sign": Formula(_deviation, _sign, steep=True),
     "wave": Formula(_half_variance, _wave, steep=True),
     "layer_norm": Formula(_inverse_deviation, _layer_norm),
-    "fitted": Formula(_deviation, _fitted),
+    "fitted": Formula(_deviation, _fitted, steep=True),
 }
 
 

@@ -25,7 +25,7 @@ from ..layers import Elementwise
 
 ROW = 4  # terms in a row of a `Table`
 
-_DEVIATIONS, _ANGLES = 40, 128  # nodes along σ, and along y
+_DEVIATIONS, _ANGLES = 40, 96  # nodes along σ, and along y
 _RAYS, _RAY_TERMS = 80, 56
 _KNEE = 1 / 4  # of the largest deviation
 # For the value and for the slope, which only the NTK uses. Relative to the diagonal.

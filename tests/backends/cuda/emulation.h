@@ -10,7 +10,8 @@ double exchange_in_warp(double value, int distance, unsigned mask);
 #define __device__
 #define __global__
 #define __shared__
-#define __forceinline__ inline
+// Hidden, or all the kernels that are loaded would share a function's static tables.
+#define __forceinline__ inline __attribute__((visibility("hidden")))
 // Ends the declaration that it interrupts, exports the limit, and begins the declaration again.
 #define __launch_bounds__(threads, blocks) emulated_bounds() {} \
     extern "C" const int most_threads = threads; extern "C" void
