@@ -6,7 +6,7 @@ below the public functions knows images alone.
 
 from dataclasses import replace
 
-from .layers import Conv, Layer, PerAxis, Pooling, Residual, Sequential, leaves, named_axes
+from .layers import LENGTHS, Conv, Layer, PerAxis, Pooling, Residual, Sequential, leaves, named_axes
 
 VECTORS, SIGNALS, IMAGES = 0, 1, 2  # the axes that each has, besides its channels
 
@@ -39,8 +39,8 @@ def _flat(layer: Layer) -> Layer:
         return Residual(_flat(layer.body), layer.shortcut and _flat(layer.shortcut))
     pairs = {
         name: (neutral, *value) if isinstance(value, tuple) else (neutral, value)
-        for name, neutral in layer._PER_AXIS.items()
-        if isinstance(value := getattr(layer, name), int | tuple)
+        for name, neutral in LENGTHS.items()
+        if isinstance(value := getattr(layer, name, None), int | tuple)
     }
     return replace(layer, **pairs) if pairs else layer
 

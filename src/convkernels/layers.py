@@ -12,19 +12,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from inspect import isfunction
 from itertools import groupby
-from typing import Any, ClassVar, overload
+from typing import Any, overload
 
 from ._checks import MAX_LAYERS, MAX_NESTING, lengths, one_of, real, warns_of_width, whole
 
 PerAxis = int | tuple[int, ...]
+# The arguments that are lengths, each with its least value, which leaves an axis alone.
+LENGTHS = {"size": 1, "stride": 1, "dilation": 1, "step": 1, "padding": 0, "radius": 0}
 
 
 @dataclass(frozen=True, repr=False)
 class Layer:
     """The base of all layers, for type annotations and ``isinstance``."""
-
-    # The arguments that are lengths, each with its least value, which leaves an axis alone.
-    _PER_AXIS: ClassVar[dict[str, int]] = {}
 
     def __repr__(self) -> str:
         shown = [
@@ -43,7 +42,7 @@ class Layer:
     def _check_lengths(self, *names: str) -> None:
         for name in names:
             label = f"{type(self).__name__}'s {name}"
-            self._set(name, lengths(label, getattr(self, name), self._PER_AXIS[name]))
+            self._set(name, lengths(label, getattr(self, name), LENGTHS[name]))
         _check_axes(self)
 
     def _check_real(self, name: str, least: float = 0.0) -> None:
@@ -77,8 +76,6 @@ class Conv(Layer):
     weight_var: float = 1.0
     bias_var: float = 0.0
     standard_width: int | None = field(default=None, kw_only=True)
-
-    _PER_AXIS: ClassVar[dict[str, int]] = {"size": 1, "stride": 1, "padding": 0, "dilation": 1}
 
     def __post_init__(self) -> None:
         self._check_lengths("size", "stride", "dilation")
@@ -248,8 +245,6 @@ class LocalAvgPool(Pooling):
     step: PerAxis = 1
     padding: str = "same"
 
-    _PER_AXIS: ClassVar[dict[str, int]] = {"radius": 0, "step": 1}
-
     def __post_init__(self) -> None:
         self._check_lengths("radius", "step")
         one_of("LocalAvgPool's padding", self.padding, ("same", "circular"))
@@ -261,8 +256,6 @@ class AvgPool(Pooling):
 
     size: PerAxis = 2
     stride: PerAxis | None = None
-
-    _PER_AXIS: ClassVar[dict[str, int]] = {"size": 1, "stride": 1}
 
     def __post_init__(self) -> None:
         self._check_lengths("size")
@@ -280,8 +273,6 @@ class GaussianPool(Pooling):
 
     stride: PerAxis = 2
     width: float = 1.0
-
-    _PER_AXIS: ClassVar[dict[str, int]] = {"stride": 1}
 
     def __post_init__(self) -> None:
         self._check_lengths("stride")
@@ -386,7 +377,7 @@ def leaves(layer: Layer | None) -> Iterator[Layer]:
 
 def named_axes(layer: Layer) -> set[int]:
     """How many axes each of the tuples in ``layer`` has a length for."""
-    values = (getattr(leaf, name) for leaf in leaves(layer) for name in leaf._PER_AXIS)
+    values = (getattr(leaf, name, None) for leaf in leaves(layer) for name in LENGTHS)
     return {len(value) for value in values if isinstance(value, tuple)}
 
 

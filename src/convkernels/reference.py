@@ -150,8 +150,8 @@ def expectations(
         case L.Abs():
             angle = np.arctan2(s, gap)
             return 2 / np.pi * (gap + angle * s), 2 / np.pi * angle
-        case L.Sign():
-            return 2 / np.pi * np.arctan2(s, gap), np.zeros_like(gap)
+        case L.Sign():  # a gap of 1e-8 is only the root of a rounding error
+            return 2 / np.pi * np.arctan2(s, gap * (gap > 1e-7 * norm)), np.zeros_like(gap)
         case L.Sin(a, b, c) | L.Cos(a, b, c):  # from sin A sin B = (cos(A − B) − cos(A + B)) / 2
             turned = np.cos(2 * c) if isinstance(layer, L.Sin) else -np.cos(2 * c)
             apart, together = (np.exp(-b * b * ((p + q) / 2 + each)) for each in (-s, s))

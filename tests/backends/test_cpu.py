@@ -87,6 +87,13 @@ def test_black_images_without_bias(activation):
         assert not ck.kernel(network, images, kind="ntk", normalize=normalize)[0].any()
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_the_sign_of_parallel_inputs_is_exact(backend):
+    lengths = draw(9, 1)
+    K = ck.kernel(ck.Sign(), lengths * draw(1, 7), dtype="float64", backend=backend)
+    np.testing.assert_allclose(K, np.sign(lengths @ lengths.T), rtol=1e-14)
+
+
 @pytest.mark.parametrize("layer", MORE_LAYERS, ids=repr)
 def test_black_and_faint_images_through_more_layers(layer):
     network = ck.Sequential(ck.Conv(3), layer, ck.Conv(3), layer, ck.Dense())

@@ -144,17 +144,18 @@ def _gelu(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
     return value * (0.5 / math.pi), slope * (0.5 / math.pi)
 
 
-def _arcsine(m: Arithmetic, s: Value, x: Two, z: Two) -> Value:
-    """(2/π)·arcsin ρ, as a half angle, from the summaries of `_deviation`."""
+def _arcsine(m: Arithmetic, s: Value, x: Two, z: Two, slack: float = 0.0) -> Value:
+    """(2/π)·arcsin ρ, as a half angle. Where 1 − ρ² is within the slack, ρ counts as ±1."""
     w = _gap(m, m.abs(s), x, z)
-    cosine = m.sqrt(w * m.fma(w, -1.0, 2.0))
+    cosine = m.sqrt(m.maximum(m.fma(w, m.fma(w, -1.0, 2.0), -slack), 0.0))
     # σ_x·σ_z·0 is NaN where a variance has overflowed, which would otherwise give a silent 0.
     rho = m.fma(s, x[1] * z[1], x[0] * z[0] * 0.0)
     return m.arctan(rho / (cosine + 1.0)) * (4 / math.pi)
 
 
 def _sign(m: Arithmetic, recipe: Recipe, s: Value, x: Two, z: Two) -> Two:
-    return _arcsine(m, s, x, z), s * 0.0
+    """Parallel neighbourhoods miss ρ = ±1 by a rounding error, whose root would be the error."""
+    return _arcsine(m, s, x, z, slack=16 * float(np.finfo(m.dtype).eps)), s * 0.0
 
 
 def _half_variance(m: Arithmetic, variance: Value) -> Two:
