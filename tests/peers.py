@@ -53,6 +53,8 @@ def _cases(file):
 
 CASES = _cases("peer_values.json")
 LAYER_CASES = _cases("peer_layers.json")  # one for each of the less usual layers and shapes
+# Each is compiled in one dtype, to save time. The random networks have both.
+DTYPES = {name: "float64" if name in ("silu", "standard") else "float32" for name in LAYER_CASES}
 
 
 def relative_error(actual, expected):

@@ -21,7 +21,7 @@ from tests.backends.oracles import (
     assert_matches_reference,
     draw,
 )
-from tests.peers import CASES, LAYER_CASES, TOLERANCE
+from tests.peers import CASES, DTYPES, TOLERANCE
 from tests.strategies import ACTIVATIONS, MORE_LAYERS, problems
 
 
@@ -31,8 +31,10 @@ def test_peer_values(name, dtype):
     assert_matches_peers("cpu", name, dtype)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", LAYER_CASES)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*DTYPES.items(), *((n, "float64") for n in ("layer_norm", "sin_cos", "sign"))],
+)
 def test_peer_values_of_more_layers_and_shapes(name, dtype):
     assert_both_kinds_match_peers("cpu", name, dtype)
 

@@ -27,12 +27,9 @@ NETWORKS = {
     "residual": ck.Sequential(CONV, ck.Residual([ck.ReLU(), CONV]), ck.ReLU(), ck.Dense()),
     "lap": ck.presets.lap_net(2, radius=1),
     "inner pool": ck.Sequential(*BLOCK, ck.AvgPool(2), *BLOCK, ck.GlobalAvgPool(), ck.Dense()),
-    "norm, waves": ck.Sequential(
-        CONV, ck.Abs(), ck.LayerNorm(), CONV, ck.Sin(2, 0.7, 1), ck.Dense()
-    ),
-    "standard": ck.Sequential(
-        ck.Conv((2, 3), weight_var=2.0, bias_var=0.05, standard_width=5),
-        ck.Cos(),
+    "standard, norm, wave": ck.Sequential(
+        *(ck.Conv((2, 3), weight_var=2.0, bias_var=0.05, standard_width=5), ck.LayerNorm()),
+        *(ck.Cos(2, 0.7, 1), ck.Conv(1, standard_width=7), ck.Abs()),
         ck.Dense(3.0, 0.1, standard_width=1),
     ),
     # Each of these needs a mixer.
@@ -117,7 +114,7 @@ def test_geometry_is_exact_without_sampling(layers):
     """With one trained layer and one channel, only the fixed readout's weight is random."""
     network = ck.Sequential(*layers, ck.GlobalAvgPool())
     twin = finite(network, IMAGES.shape[1:], width=1, seed=0)
-    (readout,) = twin.buffers()
+    (readout,) = (each for name, each in twin.named_buffers() if name.endswith("weight"))
     assert (
         relative_error(estimate(twin, "ntk") / readout.item() ** 2, kernel(network, "ntk")) < 1e-5
     )

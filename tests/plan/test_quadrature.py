@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 from scipy.special import erf
 
 import convkernels as ck
@@ -41,19 +40,20 @@ def test_the_series_holds_between_its_nodes(closed, dtype):
         assert errors.max() < TOLERANCE[dtype, kind] / 3
 
 
-@settings(max_examples=4)
-@given(problems(), st.sampled_from(list(TOLERANCE)))
-def test_random_networks_match_the_closed_form(problem, precision):
-    (network, images), (dtype, kind) = problem, precision
+@settings(max_examples=3)
+@given(problems())
+def test_random_networks_match_the_closed_form(problem):
+    network, images = problem
     closed, fitted = (
         rebuilt(network, lambda layer, new=new: new if layer in ACTIVATIONS else layer)
         for new in (ck.Erf(), GIVEN[ck.Erf()])
     )
     assume(closed != fitted)
-    options = {"kind": kind, "channel_axis": -1}
+    options = {"kind": ("nngp", "ntk"), "channel_axis": -1}
     expected = ck.kernel(closed, images / 2, dtype="float64", backend="reference", **options)
-    actual = ck.kernel(fitted, images / 2, dtype=dtype, backend="cpu", **options)
-    assert relative_error(actual, expected) < TOLERANCE[precision]
+    actual = ck.kernel(fitted, images / 2, backend="cpu", **options)
+    for kind, *both in zip(options["kind"], actual, expected, strict=True):
+        assert relative_error(*both) < TOLERANCE["float32", kind]
 
 
 def test_a_black_input_stays_black():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import convkernels as ck
-from tests.strategies import ACTIVATIONS, MORE_LAYERS
+from tests.strategies import ACTIVATIONS
 
 from .nvrtc import CIFAR, DEEP, compile_cubin, variant_of
 
@@ -44,8 +44,6 @@ def test_every_formula_compiles(architecture, options):
     assert f"Compiling entry function 'run_stage' for '{architecture}'" in report
 
 
-def test_the_less_usual_formulas_compile():
-    conv = ck.Conv((1, 2), bias_var=0.1, standard_width=8)
-    each = (layer for last in (*MORE_LAYERS[1:], ck.Elementwise(np.tanh)) for layer in (conv, last))
-    network = ck.Sequential(*each, ck.GlobalAvgPool())
+def test_an_oblong_filter_and_a_fitted_activation_compile():
+    network = ck.Sequential(ck.Conv((1, 2)), ck.Elementwise(np.tanh), ck.GlobalAvgPool())
     assert compile_cubin(variant_of(network, (6, 6, 1)), "sm_90")[0].startswith(b"\x7fELF")

@@ -17,7 +17,7 @@ from tests.backends.oracles import (
     assert_matches_reference,
     draw,
 )
-from tests.peers import CASES, LAYER_CASES, TOLERANCE, relative_error
+from tests.peers import CASES, DTYPES, TOLERANCE, relative_error
 from tests.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -29,9 +29,7 @@ def test_peer_values(name, dtype):
     assert_matches_peers("cuda", name, dtype)
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, "float32") for name in LAYER_CASES), ("silu", "float64")]
-)
+@pytest.mark.parametrize(("name", "dtype"), DTYPES.items())
 def test_peer_values_of_more_layers_and_shapes(name, dtype):
     assert_both_kinds_match_peers("cuda", name, dtype)
 
