@@ -344,7 +344,7 @@ def check_layer(name: str, value: object) -> Layer:
     elif any(base.__module__.startswith("torch.nn.") for base in type(value).__mro__):
         hint = (
             " from PyTorch, which is a finite network; describe its wide limit with convkernels' "
-            "own layers, or convert it with convkernels.nn"
+            "own layers, or convert it with convkernels.nn.from_torch"
         )
     elif isinstance(value, tuple) and len(value) == 3 and all(map(isfunction, value)):
         hint = "; in place of Neural Tangents' three functions, use convkernels' own layers"
