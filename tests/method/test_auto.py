@@ -160,13 +160,38 @@ def test_what_is_given_is_honoured_or_refused():
 
 def test_many_pictures_take_a_recipe(monkeypatch):
     monkeypatch.setattr(auto, "MOST_BLENDED", 50)
-    monkeypatch.setattr(recipes, "_LADDER", [recipes.Recipe((32, 128), (16, 64))])
+    monkeypatch.setattr(recipes, "_LADDER", [[recipes.Recipe((32, 128), (16, 64))]])
     model = quick().fit(X, Y)
     assert model.rank_ == (32, 128)
     assert model.score(X_TEST, Y_TEST) > 0.6
     y = 50 + X.std((1, 2, 3))
     regressor = ck.KernelRegressor("auto", effort="low").fit(X, y)
     assert regressor.score(X_TEST, 50 + X_TEST.std((1, 2, 3))) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("cells", "whole", "expected"),
+    [
+        ((0.805, 0.718, 0.711), (0.719, 0.705, 0.728), ("mirror", False)),  # as on CIFAR-10
+        ((0.597, 0.561, 0.483), (0.516, 0.496, 0.458), ("all", True)),  # as on satellite tiles
+        ((0.164, 0.227, 0.411), (0.286, 0.363, 0.546), ("none", False)),  # as on MNIST
+    ],
+)
+def test_a_recipe_takes_turns_or_global_pooling_only_for_a_clear_gain(
+    cells, whole, expected, monkeypatch
+):
+    def side(method):
+        return -(-5 // method.networks[0].layers[-2].stride)
+
+    def errors(method, *_):
+        found = whole if side(method) == 1 else cells
+        return [found[["none", "mirror", "all"].index(method.symmetries[0])]]
+
+    monkeypatch.setattr(auto, "MOST_BLENDED", 50)
+    monkeypatch.setattr(auto, "left_out_errors", errors)
+    monkeypatch.setattr(recipes, "_LADDER", [[recipes.Recipe((8, 8), (4, None))]])
+    method = quick().fit(X, Y)._fitted.method
+    assert (method.symmetries[0], side(method) == 1) == expected
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -30,6 +30,9 @@ MOST_BLENDED = 4000  # pictures
 _FINEST_SIDE, _BLENDED_PIXELS = 256, 1e8  # the second in all the pictures together
 _RECIPE_SIDES, _RECIPE_PIXELS = (32, 64), 2e7
 _TRIAL_IMAGES = 1000
+# A sample gains more from an invariance than the whole set does, which can learn what is ignored.
+# So turns and global pooling must each lower the trial's error by this factor.
+_CLEAR_GAIN = 1.05
 
 
 def effort_of(network: object, effort: str | None) -> str | None:
@@ -111,7 +114,9 @@ def _by_trial(
         recipe = replace(TRIAL, cells=cells or TRIAL.cells)
         small = _with_given(recipe, plain, sample.shape[1:])
         small = small if classes else replace(small, alpha="auto")
-        return left_out_errors(small, sample, targets, sampling[rows], runtime)[0]
+        sweeping = (method.symmetries[0] not in ("none", "mirror")) + (cells == 1)
+        (found,) = left_out_errors(small, sample, targets, sampling[rows], runtime)
+        return found * _CLEAR_GAIN**sweeping
 
     if isinstance(given.whitening, ZCA):  # it commutes with no more than the mirror
         groups = groups[:2]

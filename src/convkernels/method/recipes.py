@@ -53,18 +53,18 @@ class Recipe:
 EFFORTS = "low", "medium", "high"
 TRIAL = Recipe((64, 256), (32, None))
 
-# A larger rank pays only with many images, so each effort takes the next rung for those.
+# For each effort, with few images and with many. A larger rank pays only with many, and their
+# solve costs the square of the features, so it is they that need the last block's components.
 _LADDER = (
-    Recipe((128, 1024), (32, None)),
-    Recipe((256, 2048), (64, None)),
-    Recipe((512, 6144), (96, 4096)),
-    Recipe((1024, 12288), (128, 5632)),
+    (Recipe((128, 1024), (32, None)), Recipe((256, 2048), (64, 1536))),
+    (Recipe((256, 2048), (64, None)), Recipe((512, 6144), (96, 4096))),
+    (Recipe((512, 6144), (96, 4096)), Recipe((1024, 12288), (128, 5632))),
 )
 _MANY = 15_000  # images
 
 
 def recipe_for(effort: str, count: int, symmetry: str, cells: int | None = None) -> Recipe:
-    recipe = _LADDER[EFFORTS.index(effort) + (count > _MANY)]
+    recipe = _LADDER[EFFORTS.index(effort)][count > _MANY]
     first, last = recipe.components
     if last is not None and cells is None and MIRRORED not in GROUPS[symmetry]:
         last //= 2  # without the mirror all 4×4 cells are kept, and not half of them
