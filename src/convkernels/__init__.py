@@ -24,7 +24,13 @@ from .layers import (
 from .network_file import from_json, to_json
 
 if TYPE_CHECKING:
-    from .estimators import ConvKernel, KernelClassifier, KernelFeatures, KernelRegressor
+    from .estimators import (
+        ConvKernel,
+        GradientFlow,
+        KernelClassifier,
+        KernelFeatures,
+        KernelRegressor,
+    )
     from .experiments.sweep import sweep
     from .features import ZCA, LocalZCA, PatchFeatures
     from .gram import kernel, kernel_diag
@@ -32,6 +38,7 @@ if TYPE_CHECKING:
 # These need NumPy, LLVM or scikit-learn, so they are imported on first use.
 _LAZY = {
     "ConvKernel": "estimators",
+    "GradientFlow": "estimators",
     "KernelClassifier": "estimators",
     "KernelFeatures": "estimators",
     "KernelRegressor": "estimators",
@@ -54,6 +61,7 @@ __all__ = [
     "Exponential",
     "GaussianPool",
     "GlobalAvgPool",
+    "GradientFlow",
     "KernelClassifier",
     "KernelFeatures",
     "KernelRegressor",

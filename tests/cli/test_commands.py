@@ -29,6 +29,13 @@ def test_evaluate_is_the_classifier(run):
     assert f"Accuracy {expected:.2%}" in run(line)
 
 
+def test_the_training_images_can_be_drawn_by_a_seed(run):
+    run("fit data.npz --depth 1 --train 20 --draw 3 --out a.model")
+    drawn = data.subset(data.load("data.npz").train, 20, 3)
+    assert ck.KernelClassifier.load("a.model")._fitted.names.tolist() == drawn.names.tolist()
+    assert "needs --train" in run("evaluate data.npz --draw 3", fails=True)
+
+
 def test_evaluate_holds_out_a_split_where_there_is_none(run):
     np.savez("one.npz", images=X, labels=Y)
     first, second = (json.loads(run("evaluate one.npz --json")) for _ in range(2))

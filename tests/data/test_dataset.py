@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convkernels.data import DataError, Split, holdout, resize, sample
+from convkernels.data import DataError, Split, holdout, resize, sample, subset
 
 
 def split_of(labels):
@@ -66,3 +66,25 @@ def test_sample_is_the_start_of_fashion_mnist():
 def test_importing_loads_neither_pillow_nor_pooch():
     code = "import sys, convkernels.data; sys.exit(bool({'PIL', 'pooch'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(0, 9), st.data())
+def test_a_subset_is_stratified_seeded_and_nested(labels, seed, drawing):
+    split, count = split_of(labels), drawing.draw(st.integers(1, len(labels)))
+    part, whole = subset(split, count, seed), subset(split, len(split), seed)
+    assert sorted(whole.images.ravel()) == list(range(len(split)))
+    assert part.names.tolist() == whole.names[:count].tolist()
+    assert part.labels.tolist() == [labels[k] for k in part.images.ravel()]
+    drawn, sizes = Counter(part.labels.tolist()), Counter(labels)
+    assert len(drawn) == min(count, len(sizes))
+    # No class's next image would bring it to a smaller share than another class had to spare.
+    assert max((drawn[c] - 1) / sizes[c] for c in sizes) <= min(drawn[c] / sizes[c] for c in sizes)
+
+
+def test_subsets_differ_by_their_seed_and_cannot_exceed_the_split():
+    split = split_of([0] * 60 + [1] * 30)
+    first, second = (subset(split, 9, seed) for seed in (0, 1))
+    assert Counter(first.labels.tolist()) == {0: 6, 1: 3}
+    assert set(first.names) != set(second.names)
+    with pytest.raises(ValueError, match="there are 90 images"):
+        subset(split, 91)

@@ -135,8 +135,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add labelled images to a saved model, keeping what it chose. They may be of new classes."""
-    import numpy as np
-
     from ..method import advice, model_file
     from ..method.assessment import by_leave_one_out
     from ..method.labels import sampling_of
@@ -144,7 +142,7 @@ def add(
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model
     fitted, given = model_file.read(model)
     source = Source(data, labels=labels, channel_axis=channel_axis)
-    known = [] if fitted.classes is None else fitted.classes.astype(str).tolist()
+    known = _class_names(fitted)
     more = source.load(frame=fitted.frame, regress=not known, known=known).train
     fitted.check(more.images)
     named = source.groups(more, groups)
@@ -153,7 +151,7 @@ def add(
         grown = advice.add(fitted, more.images, more.known_labels, sampling, runtime, more.names)
         model_file.write(out, grown, None, runtime, **given)
         result = by_leave_one_out(grown, runtime)
-    if new := [str(c) for c in np.ravel(grown.classes) if known and str(c) not in known]:
+    if new := [name for name in _class_names(grown) if name not in known]:
         tell(f"New classes: {', '.join(new)}", None)
     if as_json:
         sizes = {"train": len(grown.targets), "added": len(more), "model": str(out)}
@@ -161,6 +159,10 @@ def add(
     else:
         say(f"Added {len(more):,}, to make {_described(grown)}.")
         say_figures("Leave-one-out", result, None)
+
+
+def _class_names(fitted: "Fitted") -> list[str]:
+    return [] if fitted.classes is None else fitted.classes.astype(str).tolist()
 
 
 def _described(fitted: "Fitted") -> str:

@@ -70,5 +70,6 @@ def search(
     say_table(("Rank", "Accuracy", "Network"), rows, title)
     words = ["convkernels", "evaluate", source.data, "--network", winner, "--protocol", "poster"]
     for name, value in vars(source).items():
-        words += [f"--{name.replace('_', '-')}", value] if name != "data" and value else []
+        if name != "data" and value is not None:
+            words += [f"--{name.replace('_', '-')}", value]
     say(f"\nTest the winner with:\n  {shlex.join(map(str, words))}")

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 class Source:
     data: Data
     train: Train = None
+    draw: Annotated[
+        int | None,
+        option(
+            "Data",
+            "With this seed, draw --train's images at random, each class in its proportion.",
+            min=0,
+            metavar="SEED",
+        ),
+    ] = None
     size: Annotated[
         str | None,
         option(
@@ -52,11 +61,14 @@ class Source:
 
         Pictures that join the ``known`` classes may all be of one class.
         """
+        from ..data import subset
         from ..data.labels import are_measurements, as_numbers, warn_of_doubts
         from ..data.layout import sole_class
         from ..data.loading import load_framed
         from ..data.pictures import Frame
 
+        if self.draw is not None and self.train is None:
+            raise ValueError("--draw needs --train N, the number of images to draw")
         axis = "auto" if self.channel_axis is None else self.channel_axis
         frame = frame or Frame(self.shape)
         dataset = load_framed(self.data, frame, self.labels, axis, as_classes=False)
@@ -69,9 +81,11 @@ class Source:
             tell("The labels are taken as measurements; --classify takes each as a class.")
         if regress:
             train = replace(train, labels=as_numbers(train.known_labels, train.names, self.data))
-            return replace(dataset, train=train, measured=True)
-        warn_of_doubts(train.labels, test.labels if test else None, self.data)
-        return replace(dataset, train=train)
+        else:
+            warn_of_doubts(train.labels, test.labels if test else None, self.data)
+        if self.draw is not None:  # the first N in this order are the subset of N
+            train = subset(train, len(train), self.draw)
+        return replace(dataset, train=train, measured=bool(regress))
 
     def groups(self, split: "Split", rule: str | None) -> "np.ndarray | None":
         from ..data.grouping import groups_of
@@ -83,7 +97,9 @@ class Source:
         if not dataset.resizable:
             return train
         with warnings.catch_warnings(action="ignore"):  # they were shown the first time
-            return replace(train, images=self.load().train.images[: len(train)])
+            again = self.load().train
+        places = {name: place for place, name in enumerate(again.names)}
+        return replace(train, images=again.images[[places[name] for name in train.names]])
 
     def split(
         self, dataset: "Dataset", test: int | None, seed: int, groups: str | None = None

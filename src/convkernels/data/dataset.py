@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checks import real
+from .._checks import real, whole
 from .errors import DataError
 
 
@@ -93,10 +93,7 @@ def holdout(split: Split, fraction: float = 0.2, seed: int = 0) -> tuple[Split, 
     """
     if not 0 < real("fraction", fraction) < 1:
         raise ValueError(f"fraction must be between 0 and 1, got {fraction}")
-    labels = split.labels
-    if labels is None or labels.dtype.kind == "f":  # nothing to stratify by
-        labels = np.zeros(len(split))
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    classes, counts = _strata(split)
     if len(counts) == len(split):
         raise DataError(
             f"none of the {len(split)} images can be held out, since no class has two; add images"
@@ -114,3 +111,26 @@ def holdout(split: Split, fraction: float = 0.2, seed: int = 0) -> tuple[Split, 
     for index, count in enumerate(held):
         chosen[rng.choice(np.flatnonzero(classes == index), count, replace=False)] = True
     return split[~chosen], split[chosen]
+
+
+def subset(split: Split, count: int, seed: int = 0) -> Split:
+    """Draw ``count`` images at random, each class in its proportion and at least once if it can be.
+
+    With one seed, a smaller subset is the start of a larger one, as suits a learning curve.
+    """
+    if whole("count", count, 1) > len(split):
+        raise ValueError(f"count is {count:,}, and there are {len(split):,} images")
+    classes, counts = _strata(split)
+    shuffled = np.random.default_rng(whole("seed", seed, 0)).permutation(len(split))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    turns = np.empty(len(split))
+    turns[by_class] = np.concatenate([np.arange(each) / each for each in counts])
+    return split[shuffled[np.argsort(turns[shuffled], kind="stable")[:count]]]
+
+
+def _strata(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's class, and each class's size. Measurements have nothing to stratify by."""
+    labels = split.labels
+    if labels is None or labels.dtype.kind == "f":
+        labels = np.zeros(len(split))
+    return np.unique(labels, return_inverse=True, return_counts=True)[1:]

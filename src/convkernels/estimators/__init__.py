@@ -1,8 +1,9 @@
 """The scikit-learn classes: thin faces on the method package."""
 
 from .classifier import KernelClassifier
+from .flow import GradientFlow
 from .regressor import KernelRegressor
 from .sklearn_kernel import ConvKernel
 from .transformer import KernelFeatures
 
-__all__ = ["ConvKernel", "KernelClassifier", "KernelFeatures", "KernelRegressor"]
+__all__ = ["ConvKernel", "GradientFlow", "KernelClassifier", "KernelFeatures", "KernelRegressor"]

@@ -5,15 +5,16 @@ from dataclasses import replace
 from typing import Any, Self, TypedDict
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import whole
 from .._files import StrPath
 from ..data import resize
 from ..data.resizing import as_size
 from ..features import PatchFeatures, Whitening
-from ..layers import Layer
-from ..method import DEFAULT_ALPHA, Fitted, Job, Method, advice, auto, model_file, prepare
+from ..layers import Dense, Layer
+from ..method import DEFAULT_ALPHA, Fitted, Method, advice, auto, model_file, precomputed, prepare
+from ..method.job import Problem
 from ..method.labels import check_count, sampling_of, targets_of
 from ..presets import lap_net
 from ..runtime import Runtime
@@ -24,6 +25,9 @@ from .images import ImageEstimator
 # The parameters that are a `Method`'s fields, under the same names.
 _OF_KERNEL = "normalize", "dtype", "features", "rank", "components", "seed"
 _OF_METHOD = *_OF_KERNEL, "size", "standardize", "rescale", "whitening", "alpha"
+# Those that mean nothing without images, and are not on by default.
+_OF_PICTURES = "size", "rescale", "whitening", "features", "image_shape"
+_OF_IMAGES = *_OF_PICTURES, "kind", "flip", "symmetry", "effort", "rank", "components", "store"
 
 
 class Weights(TypedDict, total=False):
@@ -37,10 +41,12 @@ class KernelEstimator(ImageEstimator):
     """
     Parameters
     ----------
-    network : Layer or "auto", optional
+    network : Layer, "auto" or "precomputed", optional
         By default ``presets.lap_net(5)``, with no pooling: the quickest, not the most accurate.
         "auto" is far more accurate. It is approximate, and chooses the size, pooling, symmetry,
         normalising and ridge from the training data, unless they are given.
+        With "precomputed", X is a kernel matrix of your own, which is taken as it stands: (N, N)
+        for `fit`, and (M, N) between new points and the training points afterwards.
     kind : "nngp" or "ntk"
     flip : bool
         Train as if the mirror image of every image were there too.
@@ -180,6 +186,8 @@ class KernelEstimator(ImageEstimator):
         """Write the model, as it was fitted, to one file. Without a rank, it holds the images."""
         check_is_fitted(self)
         fitted = self._fitted
+        if fitted.network == precomputed.NAME:
+            raise ValueError("a model file holds a network; for a precomputed kernel, use pickle")
         if self.size is not None and as_size(self.size) == self.image_shape_[:2]:
             fitted = replace(fitted, method=replace(fitted.method, size=self.size))
         given: dict[str, Any] = {"image_shape": self.image_shape, "channel_axis": self.channel_axis}
@@ -203,7 +211,9 @@ class KernelEstimator(ImageEstimator):
 
     def _prepare(
         self, X: Any, y: Any, groups: Any, weights: Weights, measured: bool
-    ) -> tuple[Job, Sampling]:
+    ) -> tuple[Problem, Sampling]:
+        if self.network == precomputed.NAME:
+            return self._of_matrix(X), self._sampling(y, groups, weights, measured)
         effort = auto.effort_of(self.network, self.effort)
         network: Any = lap_net(5) if self.network is None or effort else self.network
         shared = {name: getattr(self, name) for name in _OF_METHOD}
@@ -219,6 +229,18 @@ class KernelEstimator(ImageEstimator):
         job = auto.prepare_auto(method, left_open, images, targets, sampling, self._runtime)
         return job, sampling
 
+    def _of_matrix(self, X: Any) -> Problem:
+        usual = KernelEstimator()
+        if given := [name for name in _OF_IMAGES if getattr(self, name) != getattr(usual, name)]:
+            raise ValueError(f"{given[0]} does not apply to a precomputed kernel")
+        method = Method((Dense(),), ("nngp",), ("none",), alpha=self.alpha)  # for its ridge alone
+        return precomputed.MatrixProblem.of(method, self._runtime, self._images(X, True))
+
+    def _images(self, X: Any, reset: bool, resized: bool = False) -> np.ndarray:
+        if self.network != precomputed.NAME:
+            return super()._images(X, reset, resized)
+        return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32))[:, None, :, None]
+
     def _sampling(self, y: Any, groups: Any, weights: Weights, measured: bool) -> Sampling:
         if unknown := set(weights) - {"sample_weight"}:
             raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
@@ -232,7 +254,7 @@ class KernelEstimator(ImageEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted, self.rank_, self.description_ = fitted, fitted.method.rank, str(fitted)
-        self.network_, _, self.symmetry_ = fitted.method.outputs[0]
+        self.network_, self.symmetry_ = fitted.network, fitted.method.symmetries[0]
         self._set_shape(fitted.image_shape)
         ours, other = ("dual_coef_", "coef_") if self.rank_ is None else ("coef_", "dual_coef_")
         self.__dict__.pop(other, None)  # from an earlier fit
@@ -252,6 +274,12 @@ class KernelEstimator(ImageEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         images = self._test_images(X)
         return self._fitted.scores(images, self._runtime)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.network == precomputed.NAME:  # cross-validation then cuts the columns too
+            tags.input_tags.pairwise, tags.input_tags.three_d_array = True, False
+        return tags
 
     @property
     def _runtime(self) -> Runtime:

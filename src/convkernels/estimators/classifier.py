@@ -43,10 +43,16 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         """Probabilities of shape (images, classes), calibrated by leave-one-out."""
         return probabilities(self._scores(X), self._fitted.temperature)
 
-    def predict_std(self, X: Any) -> np.ndarray:
-        """The Gaussian process's standard deviation for each image, shared by all the scores."""
-        images = self._test_images(X)
-        return self._fitted.mean_and_std(images, self._runtime)[1]
+    def predict_std(
+        self, X: Any, *, amplitude: float | None = None, prior: Any = None
+    ) -> np.ndarray:
+        """The Gaussian process's standard deviation for each image, shared by all the scores.
+
+        ``amplitude`` and ``prior`` are as for `KernelRegressor.predict`.
+        """
+        images, fitted, runtime = self._test_images(X), self._fitted, self._runtime
+        _, spread = fitted.mean_and_std(fitted.with_prior(images, prior, False), runtime)
+        return spread * fitted.gain(amplitude, runtime) ** 0.5
 
     def leave_one_out(self) -> np.ndarray:
         """The label that each training image gets from a model fitted on all the other groups."""

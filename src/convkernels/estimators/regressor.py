@@ -20,12 +20,12 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         ``groups`` and ``sample_weight`` are as for `KernelClassifier.fit`. With the network "auto"
         the prior mean is that of ``y``.
         """
-        job, sampling = self._prepare(X, y := _checked(y), groups, weights, True)
+        job, sampling = self._prepare(X, y := checked_targets(y), groups, weights, True)
         return self._adopt(job.regress(y, sampling, centred=job.method.effort is not None))
 
     def add(self, X: Any, y: Any, groups: Any = None, **weights: Unpack[Weights]) -> Self:
         """Take more training images, and keep all that was chosen."""
-        return self._add(X, _checked(y), groups, weights, True)
+        return self._add(X, checked_targets(y), groups, weights, True)
 
     def predict(
         self,
@@ -34,12 +34,18 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return_cov: bool = False,
         *,
         per_output: bool | None = None,
+        amplitude: float | None = None,
+        prior: Any = None,
     ) -> Any:
         """The mean, shaped like y, and on request the standard deviation or the covariance.
 
         Those are the function's, or with the network "auto", a new measurement's. Their shapes are
         (M,) and (M, M) if the outputs share them, and ``per_output`` gain a last axis. By default
         they are shared, unless that would be wrong by a factor of two.
+
+        Variances are multiplied by the ``amplitude``, which by default is fitted to y. With 1 they
+        are the plain posterior's. A precomputed kernel needs the ``prior``: the kernel among the
+        new points, or for the deviation alone, its diagonal.
         """
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
@@ -47,13 +53,14 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
             return self._like_y(self._scores(X))
         images, fitted, runtime = self._test_images(X), self._fitted, self._runtime
         noise = fitted.noise(runtime) if fitted.method.effort else 0.0
-        spreads = fitted.spreads(runtime)
+        images, gain = fitted.with_prior(images, prior, return_cov), fitted.gain(amplitude, runtime)
+        spreads = fitted.spreads(runtime) if amplitude is None else np.ones(len(fitted.offset))
         if return_std:
             mean, spread = fitted.mean_and_std(images, runtime)
-            spread = np.sqrt(spread**2 + noise) if noise else spread
+            spread = np.sqrt((spread**2 + noise) * gain)
         else:
             mean, spread = fitted.mean_and_cov(images, runtime)
-            spread += noise * np.eye(len(spread))
+            spread = (spread + noise * np.eye(len(spread))) * gain
         if per_output is None and (per_output := bool(spreads.min() < 0.5 or spreads.max() > 2)):
             warnings.warn(
                 "the outputs differ in scale, so each has its own error bars, on a last axis; pass "
@@ -72,7 +79,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return values[:, 0] if self._fitted.flat_targets else values
 
 
-def _checked(y: Any) -> np.ndarray:
+def checked_targets(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
     return check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")

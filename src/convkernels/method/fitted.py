@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._checks import real
 from .._progress import showing, track
 from ..data.pictures import Frame
+from ..layers import Layer
 from ..runtime import Runtime
 from ..solve import PLAIN, Sampling, Solution, fit_temperature, probabilities
 from ..solve.matrix import spans
@@ -85,6 +87,10 @@ class Fitted(ABC):
         return str(self.method)
 
     @property
+    def network(self) -> Layer | str:
+        return self.method.networks[0]
+
+    @property
     def frame(self) -> Frame:
         """How to read pictures for this model."""
         height, width, channels = self.image_shape
@@ -111,6 +117,12 @@ class Fitted(ABC):
                 f"fitted on {self.image_shape}; resize them"
             )
         warn_of_other_scale(float(images.max()), self.peak)
+
+    def with_prior(self, images: np.ndarray, prior: Any, joint: bool) -> np.ndarray:
+        """What `mean_and_std` takes, or if ``joint``, `mean_and_cov`."""
+        if prior is not None:
+            raise ValueError("prior= is for a precomputed kernel")
+        return images
 
     def scores(self, images: np.ndarray, runtime: Runtime) -> np.ndarray:
         """The predictive mean, of shape (M, outputs)."""
@@ -150,10 +162,16 @@ class Fitted(ABC):
         scales = self.solution(runtime).scales
         return np.sqrt(scales / scales.mean()) if scales.any() else np.ones(len(scales))
 
+    def gain(self, amplitude: float | None, runtime: Runtime) -> float:
+        """The factor that takes a variance from the fitted output scale to ``amplitude``."""
+        if amplitude is None:
+            return 1.0
+        return real("amplitude", amplitude, 0) / self.solution(runtime).scale
+
     def noise(self, runtime: Runtime) -> float:
         """The variance that a measurement adds to the function's, for the shared scale."""
         typical = np.median(self.sampling.noise(len(self.targets)))
-        return float(self.solution(runtime).scales.mean() * (self.alpha + self.jitter) * typical)
+        return float(self.solution(runtime).scale * (self.alpha + self.jitter) * typical)
 
     def leave_one_out(self, runtime: Runtime, rows: np.ndarray | None = None) -> np.ndarray:
         """The scores of training images, each from a model fitted on all the other groups."""

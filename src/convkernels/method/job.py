@@ -18,25 +18,12 @@ from .method import Method
 
 
 @dataclass(frozen=True, eq=False)
-class Job(ABC):
-    """The work is planned, but none of it is done."""
+class Problem(ABC):
+    """Training points that wait for their targets."""
 
     method: Method
     runtime: Runtime
     images: np.ndarray  # for training, at the method's size
-    test_images: np.ndarray | None
-
-    @abstractmethod
-    def cost(self) -> Cost:
-        """Takes a few seconds."""
-
-    @abstractmethod
-    def check(self) -> float:
-        """Refuse a job that cannot end well. Otherwise return a lower bound on its seconds."""
-
-    @abstractmethod
-    def scores_on_test(self, fitted: Fitted) -> np.ndarray:
-        """Those of the model that this job gave."""
 
     @abstractmethod
     def _solve(self, targets: np.ndarray, **known: Any) -> Fitted:
@@ -67,6 +54,25 @@ class Job(ABC):
         known |= {"eight_bits": self.images.dtype == np.uint8, "sampling": sampling}
         with showing(self.runtime.progress):
             return self._solve(targets, **known)
+
+
+@dataclass(frozen=True, eq=False)
+class Job(Problem):
+    """The work is planned, but none of it is done."""
+
+    test_images: np.ndarray | None
+
+    @abstractmethod
+    def cost(self) -> Cost:
+        """Takes a few seconds."""
+
+    @abstractmethod
+    def check(self) -> float:
+        """Refuse a job that cannot end well. Otherwise return a lower bound on its seconds."""
+
+    @abstractmethod
+    def scores_on_test(self, fitted: Fitted) -> np.ndarray:
+        """Those of the model that this job gave."""
 
 
 @dataclass(frozen=True, eq=False)

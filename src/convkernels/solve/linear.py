@@ -42,7 +42,7 @@ class Dual:
             kernel.on_host(), targets, alpha, sampling, memory=memory, scratch=scratch
         )
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
-        self.scales = inner.scales
+        self.scale, self.scales = inner.scale, inner.scales
         self.weights = np.zeros((rows.shape[1], targets.shape[1]))
         for batch in spans(len(rows), max(2**22 // rows.shape[1], 1)):
             self.weights += self._rows[batch].T @ inner.weights[batch]
@@ -128,7 +128,8 @@ class Primal:
         unexplained = np.sum((self._roots * targets) ** 2, axis=0) - explained
         # yᵀ(K + α I)⁻¹y / n, by Woodbury's identity
         self.scales = np.maximum(unexplained, 1e-150) / self._ridge / len(targets)
-        self._noise = float(self.scales.mean()) * self._ridge
+        self.scale = float(self.scales.mean())
+        self._noise = self.scale * self._ridge
         self._left_out = np.full(targets.shape, np.nan)
 
     def log_marginal_likelihood(self) -> float:

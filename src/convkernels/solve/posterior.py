@@ -26,6 +26,7 @@ class Solution(Protocol):
     alpha: float
     jitter: float
     residual: float
+    scale: float
     scales: np.ndarray
 
     def log_marginal_likelihood(self) -> float: ...
@@ -69,7 +70,7 @@ class Posterior:
         self.scales = np.mean(self.weights**2, axis=0)
         self._misfit = float(np.sum(self.weights**2))  # yᵀA⁻¹y, summed over outputs
         backward(factor, self.weights)
-        self.scale = max(self._misfit / targets.size, float(np.finfo(np.float64).tiny))
+        self.scale = max(self._misfit / targets.size, 1e-150)
         self.log_determinant = log_determinant(factor)
         self._left_out = np.full(targets.shape, np.nan)  # filled on demand
 
