@@ -14,6 +14,7 @@ from .pictures import is_picture
 from .roles import words
 from .table import Row
 
+_TITLES = {"label", "class", "target"}
 _FLAGS = {"0": False, "0.0": False, "0,0": False, "false": False, "": False}
 _FLAGS |= {"1": True, "1.0": True, "1,0": True, "true": True}
 
@@ -46,7 +47,7 @@ class Listing:
         self._column = column
         above = [row for row in reversed(rows[:start]) if row.cells[1:]] or [Row(0, [])]
         # Titles and notes may stand above the header, and units below it.
-        titled = [x for x in above[:2] if {"label", "class"} & {cell.lower() for cell in x.cells}]
+        titled = [x for x in above[:2] if _TITLES & {cell.lower() for cell in x.cells}]
         self._header = (titled or above)[0]
         self._rows = [row for row in rows[start:] if row.cells != self._header.cells]
 
@@ -105,12 +106,14 @@ class Listing:
         elif title is not None or len(others) != 1:
             raise NotLabelsError(f"{self.path} has no column titled {wanted}")
         (column,) = others
-        found = ((self._find(_cell(row, self._column)), _cell(row, column)) for row in self._rows)
-        return {
-            names[0]: cell
-            for names, cell in found
-            if len(names) == 1 and not labels.is_missing(cell)
-        }
+        found: dict[str, str] = {}
+        for row in self._rows:
+            names, cell = self._find(_cell(row, self._column)), labels.as_group(_cell(row, column))
+            if len(names) != 1 or labels.is_missing(cell):
+                continue
+            if found.setdefault(names[0], cell) != cell:
+                raise DataError(f"{self.path}, line {row.line}: {names[0]} has a second group")
+        return found
 
     def _label_cells(self) -> dict[int, str]:
         """By line."""

@@ -36,6 +36,12 @@ def is_missing(cell: str) -> bool:
     return cell in _MISSING
 
 
+def as_group(cell: str) -> str:
+    """One spelling for 1, 1.0 and a full-width 1. Other numbers are names: 1.10 is not 1.1."""
+    number = _integer(cell := unicodedata.normalize("NFKC", cell))
+    return cell if number is None else str(number)
+
+
 def is_label(title: str) -> bool:
     """As "tumour class" and "class_id" are, and "label_source" and "y_min" are not."""
     said = [word for word in words(title) if word not in _QUALIFIERS and not word.isdigit()]
