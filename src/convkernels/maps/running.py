@@ -1,5 +1,6 @@
 """Making features: batches of images go through a map's steps, on threads or on a GPU."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,8 @@ def in_batches(
         out[start : start + size] = values = function(source[start : start + size])
         return len(values)
 
+    rounds = max(math.ceil(len(source) / (size * threads)), 1)
+    size = max(math.ceil(len(source) / (rounds * threads)), 1)  # so that no thread ends early
     starts = range(0, len(source), size)
     if min(threads, len(starts)) <= 1:
         with _blas().limit(limits=threads):

@@ -9,7 +9,6 @@ import numpy as np
 from ..data.errors import listing
 from ..runtime import Runtime
 from ..solve import Sampling, probabilities
-from . import copies
 from .cost import rows_to_leave_out
 from .fitted import Fitted
 from .labels import check_count, one_hot
@@ -49,6 +48,8 @@ def unfamiliar(fitted: Fitted, images: np.ndarray, runtime: Runtime) -> np.ndarr
 
 def near_copies(fitted: Fitted, images: np.ndarray, runtime: Runtime) -> list[list[int]]:
     """Among the training ``images``, or a sample of them if there are many."""
+    from . import copies  # slow to import, and predicting has no need of it
+
     rows = rows_to_leave_out(len(images))
     lookout, images = fitted.lookout(runtime), images[rows]
     distances = squared_distances(lookout.points(lookout.rows(images, runtime)))

@@ -55,7 +55,7 @@ def fit_page(
     said = dict(zip(result.rows.tolist(), result.predicted.tolist(), strict=True))
     labels = train.known_labels.tolist()
     figures = (
-        album.figure(k, f"is {name(labels[k])}, looks like {name(said[k])}")
+        album.figure(k, f"Labelled {name(labels[k])}<br>Looks like {name(said[k])}")
         for k in suspects[: 2 * _SHOWN]
     )
     note = "The other pictures contradict these labels the most. Some will only be hard cases."

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 from PIL import Image
 
-_SIDE = 224  # twice what is shown, for dense screens
+_SIDE = 256  # twice what is shown, for dense screens
 _FOR, _AGAINST = (255, 90, 0), (0, 120, 255)
 
 
@@ -20,9 +20,8 @@ class Album:
 
     def figure(self, index: int, note: str = "", subject: bool = False) -> str:
         """``note`` is HTML."""
-        caption = escape(str(self.names[index])) + (
-            f'<br><span class="quiet">{note}</span>' * bool(note)
-        )
+        caption = escape(str(self.names[index]))
+        caption += f'<br><span class="quiet">{note}</span>' * bool(note)
         return _figure(self._shades(index), caption, "subject" * subject)
 
     def evidence(self, index: int, amounts: np.ndarray, caption: str) -> str:

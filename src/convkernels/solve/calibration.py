@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 
 from .._checks import real, whole
 
@@ -51,6 +50,8 @@ def fit_temperature(
         return spread * math.exp(_LOG_RANGE)
     if excess(-_LOG_RANGE) <= 0:
         return spread * math.exp(-_LOG_RANGE)
+    from scipy.optimize import brentq  # slow to import, and predicting has no need of it
+
     return spread * math.exp(brentq(excess, -_LOG_RANGE, _LOG_RANGE))
 
 
