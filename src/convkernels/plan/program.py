@@ -222,6 +222,8 @@ class Program:
             cells = len(step.rows) * len(step.cols)
             if isinstance(step, Pass):
                 total += cells * (0.7 + 0.05 * sum(step.recipe.window))
+                if step.recipe.fit:  # by far the most costly formula
+                    total += cells * 0.7 * len(step.recipe.fit.value.tables["float32"].degrees)
             elif isinstance(step, Load):
                 total += cells * (0.2 + (0.1 * channels if step.tensor is None else 0))
             else:
