@@ -118,12 +118,14 @@ def test_values_do_not_depend_on_threads_or_neighbours(kind):
 
 PORTABLE = """
 from convkernels.backends.cpu.target import host
+from tests.backends.oracles import assert_both_kinds_match_peers
 from tests.backends.test_cpu import CASES, ck, test_black_images_without_bias, test_peer_values
 assert host().name == "generic" and not host().features
 for name in CASES:
     test_peer_values(name, "float32")
 test_peer_values("inner_pools", "float64")
 test_black_images_without_bias(ck.Exponential())
+assert_both_kinds_match_peers("cpu", "tanh", "float32")
 """
 
 
