@@ -199,6 +199,15 @@ def test_a_band_that_is_marked_as_transparency_is_named(tmp_path):
         load(tmp_path)
 
 
+@pytest.mark.parametrize("layout", [{"rowsperstrip": 16}, {"tile": (16, 16)}])
+def test_a_tiffs_missing_parts_are_not_read_as_black(tmp_path, layout):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((32, 32), np.uint16), compression="zlib", **layout)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ImageLength"].overwrite(48)
+    with pytest.raises(DataError, match="more strips or tiles"):
+        load(tmp_path)
+
+
 def test_bad_tiffs_are_named(tmp_path):
     tifffile.imwrite(tmp_path / "nan.tif", np.full((4, 4), np.nan))
     tifffile.imwrite(tmp_path / "cut.tif", pixels(30, 30))

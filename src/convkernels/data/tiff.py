@@ -45,6 +45,8 @@ def decode(file: IO[bytes], eight_bits: bool) -> Picture | str:
         )
         remark = FIRST_ONLY if several or series.size > values else ""
         check_size(sizes["Y"], sizes["X"], math.prod(whole.shape) // (sizes["Y"] * sizes["X"]))
+        if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
+            raise ValueError("it is damaged: its size needs more strips or tiles than it has")
 
         if page.photometric > _RGB and not stained:  # palettes, CMYK, JPEG's YCbCr
             return (
