@@ -16,10 +16,10 @@ def open_engine(
             raise ValueError(f"backend='cuda' needs a GPU, but {reason}, or use backend='cpu'")
         return CudaEngine(plan, ntk, dtype, features)
     if backend == "auto" and not why_unavailable():
-        from .cuda.trial import passes_trial
+        from .cuda.trial import trusted_engine
 
-        if passes_trial(plan, ntk, dtype, features is not None):
-            return CudaEngine(plan, ntk, dtype, features)
+        if engine := trusted_engine(plan, ntk, dtype, features):
+            return engine
     from .cpu import CpuEngine
 
     return CpuEngine(plan, ntk, dtype, threads, features)

@@ -20,8 +20,8 @@ class FeatureMap(Protocol):
 class Engine(Protocol):
     """Runs one plan, in one dtype, with or without the NTK.
 
-    Results are float64 NumPy arrays whose leading axes are (networks, planes): plane 0 is the NNGP
-    and plane 1, if it was asked for, the NTK. ``advance`` is told of each number of pairs done.
+    Results are float64 arrays, a GPU's on the GPU, whose leading axes are (networks, planes). Plane
+    0 is the NNGP and plane 1, if it was asked for, the NTK. ``advance`` counts the pairs done.
     With a `FeatureMap`, the plan's image shape is that of the features.
     """
 

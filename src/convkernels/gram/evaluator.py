@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_limits
 from .._machine import thread_count
 from .._progress import Advance
 from ..backends import Engine, open_engine
+from ..backends.arrays import to_host
+from ..backends.cuda import CudaEngine
 from ..plan import make_plan
 from ..runtime import Runtime
 from ..symmetry import GROUPS, MIRRORED, check_fits, view
@@ -22,6 +24,8 @@ from .spec import KINDS, KernelSpec
 _PIXEL_RANGE = {"float32": 1e12, "float64": 1e70}
 _MOST_WHOLE_CHANNELS = 128
 
+Pending = Callable[[], np.ndarray]  # waits for values that may still be being computed
+
 
 class OutOfRange(ValueError):
     """The kernel's values are too large or too small for their dtype."""
@@ -29,6 +33,11 @@ class OutOfRange(ValueError):
 
 def _ignore(amount: float) -> None:
     pass
+
+
+def _peaks(xp: Any, values: Any) -> Any:
+    """The largest size in each row. A GPU is slow to reduce a whole tile to one number."""
+    return xp.maximum(values.max(axis=-1), -values.min(axis=-1))
 
 
 @dataclass
@@ -61,6 +70,8 @@ class Evaluator:
             self.dtype = spec.dtype if self.plan.fits_float32 else "float64"
             ntk = "ntk" in spec.kinds
             self.engine = open_engine(runtime.backend, self.plan, ntk, self.dtype, threads, chunked)
+        self.device = self.engine.device if isinstance(self.engine, CudaEngine) else None
+        self._xp = self.device.xp if self.device else np
         self._terms = [self._terms_of(name, image_shape) for name in spec.symmetries]
         self.terms = list(dict.fromkeys(chain(*self._terms)))
         self.views = sorted({which for which, _ in self.terms})
@@ -82,7 +93,8 @@ class Evaluator:
         if images.dtype.kind != "f" and images.dtype.itemsize <= 4:
             return
         axes, limit = (1, 2, 3), _PIXEL_RANGE[self.dtype]
-        peaks = np.maximum(images.max(axes).astype(float), -images.min(axes).astype(float))
+        most, least = (to_host(each).astype(float) for each in (images.max(axes), images.min(axes)))
+        peaks = np.maximum(most, -least)
         for index in np.flatnonzero((peaks > limit) | ((peaks > 0) & (peaks < 1 / limit)))[:1]:
             raise ValueError(
                 f"the pixels of {name}[{index}] reach {peaks[index]:.1e}, which is out of range "
@@ -91,7 +103,7 @@ class Evaluator:
 
     def prepare(self, images: np.ndarray, diagonal: np.ndarray | None = None) -> Operand:
         """``diagonal`` spares finding it again, for a block that was prepared before."""
-        images = np.asarray(images, self.dtype)
+        images = self._xp.asarray(images, self.dtype)
         batches = {which: self._batch(view(images, which)) for which in self.views}
         operand = Operand(batches, diagonal)
         if self.spec.normalize and diagonal is None:
@@ -99,7 +111,9 @@ class Evaluator:
         return operand
 
     def _batch(self, images: np.ndarray) -> Any:
-        if self._whole_features:
+        if self._whole_features and self.device:
+            images = self._whole_features.chunk(images, 0, self._xp)
+        elif self._whole_features:
             with threadpool_limits(1, "blas"):  # so that rounding is the same on any number
                 images = np.concatenate([self._whole_features.chunk(x[None], 0) for x in images])
         return self.engine.prepare(images)
@@ -107,13 +121,19 @@ class Evaluator:
     def diagonal(self, x: Operand, advance: Advance = _ignore) -> np.ndarray:
         """K(x, x), of shape (outputs, N)."""
         if x.diagonal is None:
-            return self._cast(self._raw_diagonal(x, advance))
+            values = self._raw_diagonal(x, advance)
+            self._check_range(_peaks(np, values))
+            return values.astype(self.spec.dtype, order="C")
         advance(x.diagonal.shape[1])
-        return self._cast(x.diagonal > 0)
+        return (x.diagonal > 0).astype(self.spec.dtype, order="C")
 
     def tile(self, x: Operand, z: Operand | None, advance: Advance = _ignore) -> np.ndarray:
         """K(x, z), of shape (outputs, M, N). Without ``z``, K(x, x) from one triangle."""
-        symmetric, z = z is None, z or x
+        return self.start(x, z, advance)()
+
+    def start(self, x: Operand, z: Operand | None, advance: Advance = _ignore) -> Pending:
+        """Begin a `tile`. A GPU goes on with it, and copies it to the host, in the background."""
+        xp, symmetric, z = self._xp, z is None, z or x
         values = self._augment(
             lambda a, b, step: self.engine.cross(a, b, symmetric, step), x, z, advance
         )
@@ -121,16 +141,27 @@ class Evaluator:
             # An image whose kernel is 0, such as a black one without biases, stays at 0.
             for axis, diagonal in ((2, x.diagonal), (1, z.diagonal)):
                 root = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
-                values /= np.expand_dims(root, axis)
+                values /= xp.asarray(np.expand_dims(root, axis))
             if symmetric:
-                np.einsum("kii->ki", values)[...] = x.diagonal > 0
-        result = self._cast(values)
+                own = xp.arange(values.shape[1])
+                values[:, own, own] = xp.asarray(x.diagonal > 0, float)
+        with np.errstate(over="ignore"):  # the peaks report it
+            result = values.astype(self.spec.dtype, order="C")
         if symmetric:
-            np.copyto(result, result.transpose(0, 2, 1), where=~np.tri(result.shape[1], dtype=bool))
-        return result
+            result = xp.where(xp.tri(result.shape[1], dtype=bool), result, result.swapaxes(1, 2))
+        peaks, matrices = self._download(_peaks(xp, values)), self._download(result)
+
+        def checked() -> np.ndarray:
+            self._check_range(peaks())
+            return matrices()
+
+        return checked
+
+    def _download(self, array: Any) -> Pending:
+        return self.device.download(array) if self.device else lambda: np.ascontiguousarray(array)
 
     def _raw_diagonal(self, x: Operand, advance: Advance) -> np.ndarray:
-        return self._finite(self._augment(self.engine.paired, x, x, advance))
+        return self._finite(to_host(self._augment(self.engine.paired, x, x, advance)))
 
     def _augment(
         self,
@@ -151,7 +182,8 @@ class Evaluator:
                     totals[index] += values[:, planes]
         means = totals[0][:, :, None]
         if len(self.terms) * len(totals) > 1:
-            means = np.stack([totals[k] / len(terms) for k, terms in enumerate(self._terms)], 2)
+            each = [totals[k] / len(terms) for k, terms in enumerate(self._terms)]
+            means = self._xp.stack(each, 2)
         return means.reshape(len(self.spec.outputs), *means.shape[3:])
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
@@ -162,15 +194,14 @@ class Evaluator:
             )
         return values
 
-    def _cast(self, values: np.ndarray) -> np.ndarray:
-        axes, info = tuple(range(1, values.ndim)), np.finfo(self.spec.dtype)
-        for peak in self._finite(np.maximum(values.max(axes) * 1.0, values.min(axes) * -1.0)):
+    def _check_range(self, peaks: np.ndarray) -> None:
+        info = np.finfo(self.spec.dtype)
+        for peak in self._finite(peaks).reshape(len(peaks), -1).max(axis=1):
             if peak > float(info.max) or 0 < peak < float(info.tiny):
                 raise OutOfRange(
                     f"the kernel's values, about {peak:.0e}, are out of {info.dtype}'s range; "
                     "pass normalize=True or dtype='float64'"
                 )
-        return values.astype(self.spec.dtype, order="C")
 
     @property
     def _or_wider(self) -> str:

@@ -1,7 +1,7 @@
 """A Gram matrix as a grid of tiles, each a pure function of two blocks of images."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,15 +9,17 @@ import numpy as np
 
 from .._machine import available_memory, size_text
 from .._progress import Advance, track
+from ..backends.arrays import to_host
 from ..runtime import Runtime
 from . import cluster
-from .evaluator import Evaluator, Operand
+from .evaluator import Evaluator, Operand, Pending
 from .spec import KernelSpec
 
 Tile = tuple[int, int]  # its row and column in the grid
 
 _TILE_WORK = 1e10, 2e12  # cells: seconds of a small CPU or of a GPU, all that a crash can lose
 _TILE_BYTES = 100e6  # for a block of prepared images, and for a tile's float64 values
+_CHANNELS_AS_ONE = 50  # in a GPU's matrix product, against a channel that a kernel multiplies
 _LEAST_BATCH = 64  # a back end may pad a block to this many images
 _MOST_BLOCKS = 256  # along a side, so that a store has a manageable number of files
 
@@ -45,13 +47,15 @@ class Gram:
             )
         self.spec, self.runtime = spec, runtime
         self.symmetric = z is None
-        self.x, self.z = x, x if z is None else z
-        self.shape = len(spec.outputs), len(self.x), len(self.z)
+        self.shape = len(spec.outputs), len(x), len(x if z is None else z)
         if runtime.client is not None:
             cluster.check_client(runtime.client)
             if runtime.backend == "cuda":  # the workers need a GPU, and this machine does not
                 runtime = replace(runtime, backend="auto")
         self.evaluator = Evaluator(spec, x.shape[1:], runtime)
+        if runtime.client is not None or not self.evaluator.device:
+            x, z = to_host(x), None if z is None else to_host(z)
+        self.x, self.z = x, x if z is None else z
         self.evaluator.check_pixels(x, "X")
         if z is not None:
             self.evaluator.check_pixels(z, "Z")
@@ -85,8 +89,9 @@ class Gram:
         """A power of two that does not depend on the number of threads or workers."""
         here = self.runtime.client is None
         on_gpu = self.evaluator.engine.name == "cuda" if here else cluster.has_gpus(self.runtime)
-        work = _TILE_WORK[on_gpu]
-        entries = work / (self.evaluator.plan.work * len(self.evaluator.terms))
+        plan, quick = self.evaluator.plan, on_gpu and self.spec.features is not None
+        work = plan.kernels.work(plan.image_shape[2] // _CHANNELS_AS_ONE) if quick else plan.work
+        entries = _TILE_WORK[on_gpu] / (work * len(self.evaluator.terms))
         # A thin matrix has long tiles, or one image's row would hold too little for the threads.
         by_time = max(math.sqrt(entries), entries / min(self.shape[1:]))
         by_memory = min(
@@ -117,10 +122,25 @@ class Gram:
 
     def compute(self, tile: Tile, advance: Advance) -> np.ndarray:
         """The tile's values, of shape (outputs, rows, columns), computed in this process."""
-        x = self._operand(tile, 0)
-        return self.evaluator.tile(
-            x, None if self.on_diagonal(tile) else self._operand(tile, 1), advance
-        )
+        return self.evaluator.tile(*self._operands(tile), advance)
+
+    def _overlapped(
+        self, tiles: Sequence[Tile], advance: Advance
+    ) -> Iterator[tuple[Tile, np.ndarray]]:
+        """Each tile is handed over once the next is queued, so the GPU works while it is stored."""
+        last: tuple[Tile, Pending] | None = None
+        for tile in tiles:
+            try:
+                started = self.evaluator.start(*self._operands(tile), advance)
+            finally:  # a finished tile is not lost to the next one's failure
+                if last:
+                    yield last[0], last[1]()
+            last = tile, started
+        if last:
+            yield last[0], last[1]()
+
+    def _operands(self, tile: Tile) -> tuple[Operand, Operand | None]:
+        return self._operand(tile, 0), None if self.on_diagonal(tile) else self._operand(tile, 1)
 
     def _blocks(self, tile: Tile) -> tuple[np.ndarray, np.ndarray | None]:
         rows, cols = self.region(tile)
@@ -154,8 +174,10 @@ class Gram:
                         yield tile, values
                 return
             try:
-                for tile in tiles:
-                    yield tile, self.compute(tile, advance)
+                if self.evaluator.device:
+                    yield from self._overlapped(tiles, advance)
+                else:
+                    yield from ((tile, self.compute(tile, advance)) for tile in tiles)
             finally:
                 self._recent.clear()
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from convkernels.backends.cuda import why_unavailable
-from convkernels.backends.cuda.trial import passes_trial
+from convkernels.backends.cuda.trial import verdict
 
 from .emulator import EmulatedCuPy
 
@@ -11,8 +11,9 @@ from .emulator import EmulatedCuPy
 @pytest.fixture
 def gpu(monkeypatch):
     """An emulated GPU, in place of CuPy."""
-    monkeypatch.setitem(sys.modules, "cupy", EmulatedCuPy())
+    for name, module in EmulatedCuPy().modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
     why_unavailable.cache_clear()
-    passes_trial.cache_clear()
+    verdict.cache_clear()
     yield sys.modules["cupy"]
     why_unavailable.cache_clear()

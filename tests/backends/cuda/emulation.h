@@ -4,7 +4,9 @@ struct Index { unsigned x; };
 extern "C" {
 extern Index threadIdx, blockIdx, blockDim;
 void wait_for_block(int line);
-double exchange_in_warp(double value, int distance, unsigned mask);
+double exchange_in_warp(double value, int lane, unsigned mask);
+void queue_copy(void* to, const void* from);
+void finish_copies();
 }
 
 #define __device__
@@ -18,9 +20,31 @@ double exchange_in_warp(double value, int distance, unsigned mask);
 // `extern __shared__ T chip[]` becomes a pointer to a heap block of just the launch's size.
 #define chip (*shared_memory)
 
-template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
-    return T(exchange_in_warp(value, distance, mask));
+template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
+    return T(exchange_in_warp(value, lane, mask));
 }
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
+    return __shfl_sync(mask, value, threadIdx.x % 32 ^ distance);
+}
+template <class T> T __shfl_up_sync(unsigned mask, T value, int distance) {
+    const int lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
+}
+template <class T> T __shfl_down_sync(unsigned mask, T value, int distance) {
+    const int lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
+}
+
+// An asynchronous copy may land at any time until its thread waits for it. So its target is NaN
+// from the start, which shows a read of the old value as well as an early read of the new one.
+template <class T> void start_copy(T* to, const T* from) {
+    static_assert(sizeof(T) == 16 && alignof(T) == 16);
+    const T value = *from;  // here, where the sanitizers see both addresses
+    *to = value;
+    queue_copy(to, &value);
+}
+
+inline unsigned fresh_thread() { return threadIdx.x; }
 
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
@@ -35,6 +59,12 @@ float fabsf(float), sqrtf(float), exp2f(float);
 
 // A GPU's rsqrtf is an estimate, so this one is off by one or two units in the last place.
 inline float rsqrtf(float a) { return float((1 + 0x1p-23) / sqrt(a)); }
+inline float quick_sqrt(float a) { return float((1 + 0x1p-23) * sqrt(a)); }
+
+inline float clamped_fma(float a, float b, float c) {
+    const float exact = fmaf(a, b, c);
+    return exact > 1 ? 1 : exact > 0 ? exact : 0;  // NaN becomes 0
+}
 
 // Calling a kernel with an array of pointers to its arguments, as the driver does.
 template <class T> constexpr char code = '?';

@@ -6,24 +6,21 @@ import os
 import subprocess
 import tempfile
 import weakref
-from functools import cache
+from collections import Counter
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+
+from . import libraries
+from .device_arrays import FUNCTIONS, DeviceArray, unwrap
 
 _HERE = Path(__file__).parent
 _BUILD = tempfile.TemporaryDirectory(prefix="emulated-cuda-")
 _SANITIZERS = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 _SCALARS = {"i": np.int32, "q": np.int64}
 _POINTERS = {"I": np.int32, "F": np.float32, "D": np.float64}
-# Only what CuPy has too, with the same meaning.
-_FUNCTIONS = {
-    *("zeros", "ones", "concatenate", "subtract", "maximum"),
-    *("einsum", "pad", "sqrt", "clip", "arccos"),
-    *("multiply", "full", "stack", "matmul", "where", "isfinite"),
-    *("abs", "copysign", "exp2", "arctan"),
-}
 
 
 def _build(code, *flags):
@@ -55,110 +52,103 @@ def _compile(code, name, options, sanitize):
     return library
 
 
-class DeviceArray:
-    """Like CuPy's, it does not mix with NumPy's arrays or silently become one."""
-
-    __array_ufunc__ = None
-
-    def __init__(self, values):
-        self._values = values
-
-    shape = property(lambda self: self._values.shape)
-    dtype = property(lambda self: self._values.dtype)
-    T = property(lambda self: DeviceArray(self._values.T))
-
-    def __array__(self, *args, **kwargs):
-        raise TypeError("a device array was used as a host array")
-
-    def __bool__(self):
-        return bool(self._values)
-
-    def get(self):
-        return self._values.copy()
-
-    def __len__(self):
-        return len(self._values)
-
-    def __iter__(self):
-        return (self[index] for index in range(len(self)))
-
-
-def _unwrap(value):
-    if isinstance(value, np.ndarray):
-        raise TypeError("a host array was used as a device array")
-    if isinstance(value, tuple | list):
-        return type(value)(map(_unwrap, value))
-    return value._values if isinstance(value, DeviceArray) else value
-
-
-def _on_device(function):
-    def call(*args, **kwargs):
-        result = function(*_unwrap(args), **{key: _unwrap(v) for key, v in kwargs.items()})
-        return None if result is None else DeviceArray(np.asarray(result))
-
-    return call
-
-
-_OPERATORS = "getitem setitem add iadd sub mul imul truediv itruediv matmul neg gt"
-_METHODS = "__radd__ __rsub__ __rmul__ __rtruediv__ reshape transpose swapaxes take sum all"
-for _name in _OPERATORS.split():
-    setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, _name)))
-for _name in _METHODS.split():
-    setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
-
-
 class EmulatedCuPy:
-    """Goes into ``sys.modules["cupy"]``. Its limits are an H100's until a test changes them."""
+    """Goes into ``sys.modules``. Its limits are an H100's until a test changes them."""
 
-    def __init__(self, sanitize=False):
+    def __init__(self, sanitize=False, computes=True):
         self.sanitize = sanitize
+        self.computes = computes  # otherwise kernels and products are only counted
         self.shared_bytes, self.memory = 227 * 1024, 80 * 10**9
+        self.multiprocessors, self.capability = 132, "90"
+        self.taken = 0  # by another process, since the free memory was last reported
         self.backwards = False  # the order of blocks, warps and lanes
         self.edit = lambda code: code  # to plant a bug
-        self.used, self.launches = 0, []
+        self.used, self.launches, self.counts, self.pointed_at = 0, [], Counter(), {}
+        self._owners = set()
         runtime = SimpleNamespace(
-            getDeviceCount=lambda: 1, getDeviceProperties=lambda number: {"name": b"emulator"}
+            getDeviceCount=lambda: 1,
+            getDeviceProperties=lambda number: {"name": b"emulator"},
+            **libraries.RUNTIME,
         )
-        self.cuda = SimpleNamespace(Device=lambda: _Device(self), runtime=runtime)
+        self.cuda = SimpleNamespace(
+            Device=lambda number=0: _Device(self),
+            Stream=lambda non_blocking: libraries.Stream(self),
+            get_current_stream=lambda: libraries.Stream(self),
+            runtime=runtime,
+            cublas=libraries.cublas(self),
+        )
+        cupyx, scipy_linalg, self.linalg = libraries.extensions(self)
+        self.modules = {"cupy": self, "cupyx": cupyx, "cupyx.scipy.linalg": scipy_linalg}
 
     def __getattr__(self, name):
-        if name not in _FUNCTIONS:
+        if name not in FUNCTIONS:
             raise AttributeError(name)
-        return lambda *args, **kwargs: self._counted(_on_device(getattr(np, name))(*args, **kwargs))
+        return partial(self.call, getattr(np, name))
 
-    def _counted(self, array):
-        def release(size):
-            self.used -= size
+    def call(self, function, *args, **kwargs):
+        self.counts["products"] += function in (operator.matmul, np.matmul)
+        with np.errstate(all="ignore"):
+            result = function(*unwrap(args), **{key: unwrap(v) for key, v in kwargs.items()})
+        return None if result is None else self.wrap(result)
 
-        self.used += array._values.nbytes
-        weakref.finalize(array._values, release, array._values.nbytes)
-        if self.used > self.memory:
-            raise MemoryError("out of device memory")
-        return array
+    def wrap(self, values):
+        """As a device array, whose memory is counted until the last view of it has gone."""
+        values = owner = np.asarray(values)
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if id(owner) not in self._owners:
+            if self.used + self.taken + owner.nbytes > self.memory:
+                self.counts["refusals"] += 1
+                raise MemoryError("out of device memory")
+            self._owners.add(id(owner))
+            self.used += owner.nbytes
+            weakref.finalize(owner, self._release, id(owner), owner.nbytes)
+        return DeviceArray(self, values)
+
+    def _release(self, owner, size):
+        self._owners.remove(owner)
+        self.used -= size
 
     def empty(self, shape, dtype):
-        return self._counted(DeviceArray(np.full(shape, np.nan, dtype)))
+        return self.wrap(np.full(shape, np.nan, dtype) if self.computes else np.zeros(shape, dtype))
 
-    def asarray(self, host, dtype=None):
-        values = host._values if isinstance(host, DeviceArray) else host
-        return self._counted(DeviceArray(np.array(values, dtype)))
+    def asarray(self, given, dtype=None):
+        if isinstance(given, DeviceArray):
+            return given.astype(dtype or given.dtype, copy=False)
+        values = np.array(given, dtype)
+        self.counts["bytes to the device"] += values.nbytes
+        return self.wrap(values)
+
+    def from_dlpack(self, tensor):
+        return tensor.on_device
 
     def asnumpy(self, array):
-        return array._values.copy()
+        return array.get()
 
     def get_default_memory_pool(self):
         return SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: self.used, get_limit=int)
 
     def RawKernel(self, code, name, options):
-        return _Kernel(self, _compile(self.edit(code), name, options, self.sanitize))
+        library = self.computes and _compile(self.edit(code), name, options, self.sanitize)
+        return _Kernel(self, name, library)
 
 
 class _Device:
-    id = 0
+    id, cublas_handle = 0, libraries.HANDLE
 
     def __init__(self, gpu):
         self._gpu = gpu
-        self.attributes = {"MaxSharedMemoryPerBlockOptin": gpu.shared_bytes}
+        self.compute_capability = gpu.capability
+        self.attributes = {
+            "MaxSharedMemoryPerBlockOptin": gpu.shared_bytes,
+            "MultiProcessorCount": gpu.multiprocessors,
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
 
     @property
     def mem_info(self):
@@ -171,19 +161,22 @@ class _Device:
 class _Kernel:
     max_dynamic_shared_size_bytes = 48 * 1024
 
-    def __init__(self, gpu, library):
-        self._gpu, self._library = gpu, library
+    def __init__(self, gpu, name, library):
+        self._gpu, self._name, self._library = gpu, name, library
 
     def __call__(self, grid, block, arguments, shared_mem):
         gpu, library, (blocks,), (threads,) = self._gpu, self._library, grid, block
         assert 0 < blocks < 2**31
+        launch = SimpleNamespace(name=self._name, blocks=blocks, threads=threads, shared=shared_mem)
+        gpu.launches.append(launch)
+        if not gpu.computes:
+            return
         assert 0 < threads <= ctypes.c_int.in_dll(library, "most_threads").value <= 1024
         assert threads % 32 == 0
         assert shared_mem <= self.max_dynamic_shared_size_bytes <= gpu.shared_bytes
         codes = library.signature().decode()
         values = [_argument(*each) for each in zip(codes, arguments, strict=True)]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        gpu.launches.append(SimpleNamespace(blocks=blocks, threads=threads, shared=shared_mem))
         shape = blocks, threads, shared_mem, gpu.backwards
         if error := _scheduler().launch(library.run_thread, pointers, *shape):
             raise RuntimeError(error.decode())

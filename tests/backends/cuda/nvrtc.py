@@ -31,10 +31,10 @@ def _library():
     return ctypes.CDLL(paths["libnvrtc.so.12"])
 
 
-def compile_cubin(variant, architecture):
+def compile_cubin(text, architecture):
     """The machine code and the compiler's report, with the options that CuPy would use."""
     nvrtc, program = _library(), ctypes.c_void_p()
-    code = source(variant).encode()
+    code = text.encode()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code, b"kernel.cu", 0, None, None) == 0
 
     def fetch(what):

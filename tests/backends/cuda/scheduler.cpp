@@ -15,14 +15,16 @@ void* shared_memory;
 
 namespace {
 
-constexpr unsigned WARP = 32, MOST_THREADS = 1024, STACK = 1 << 17;
+constexpr unsigned WARP = 32, MOST_THREADS = 1024, STACK = 1 << 17, MOST_COPIES = 16;
 enum { DONE = -1, SHUFFLING = -2 };  // otherwise a fiber waits at the barrier on that line
 
 struct Fiber {
     void* resume[5];
-    int waits_at, distance;
+    int waits_at, lane;
     unsigned mask;
     double sent, received;
+    struct { void* to; char value[16]; } copies[MOST_COPIES];
+    unsigned copy_count;
 } fibers[MOST_THREADS];
 
 alignas(64) char stacks[MOST_THREADS][STACK];
@@ -50,6 +52,7 @@ void fiber_main() {
 
 [[gnu::noinline]] void start_fiber(unsigned thread) {
     static ucontext_t context;
+    fibers[thread].copy_count = 0;
     getcontext(&context);
     context.uc_stack = {};
     context.uc_stack.ss_sp = stacks[thread], context.uc_stack.ss_size = STACK;
@@ -70,7 +73,7 @@ const char* run_warp(unsigned first, bool backwards) {
         if (lanes[0].waits_at != SHUFFLING) return nullptr;
         for (unsigned n = 0; n < WARP; ++n) {
             if (lanes[n].mask != ~0u) return "only shuffles of a whole warp are emulated";
-            lanes[n].received = lanes[(n ^ lanes[n].distance) % WARP].sent;
+            lanes[n].received = lanes[lanes[n].lane % WARP].sent;
         }
     }
 }
@@ -83,6 +86,8 @@ const char* run_block(bool backwards) {
         for (unsigned n = 0; n < blockDim.x; n += WARP)
             if (fibers[n].waits_at != fibers[0].waits_at) return "a block diverged at a barrier";
     } while (fibers[0].waits_at != DONE);
+    for (unsigned n = 0; n < blockDim.x; ++n)
+        if (fibers[n].copy_count) return "a block ended with a copy in flight";
     return nullptr;
 }
 
@@ -90,11 +95,26 @@ const char* run_block(bool backwards) {
 
 extern "C" void wait_for_block(int line) { wait_at(line); }
 
-extern "C" double exchange_in_warp(double value, int distance, unsigned mask) {
+extern "C" double exchange_in_warp(double value, int lane, unsigned mask) {
     Fiber& own = fibers[threadIdx.x];
-    own.sent = value, own.distance = distance, own.mask = mask;
+    own.sent = value, own.lane = lane, own.mask = mask;
     wait_at(SHUFFLING);
     return own.received;
+}
+
+extern "C" void queue_copy(void* to, const void* value) {
+    Fiber& own = fibers[threadIdx.x];
+    auto& copy = own.copies[own.copy_count++ % MOST_COPIES];  // any more leave their NaN
+    copy.to = to;
+    memcpy(copy.value, value, 16);
+    memset(to, 0xff, 16);
+}
+
+extern "C" void finish_copies() {
+    Fiber& own = fibers[threadIdx.x];
+    for (unsigned n = 0; n < own.copy_count && n < MOST_COPIES; ++n)
+        memcpy(own.copies[n].to, own.copies[n].value, 16);
+    own.copy_count = 0;
 }
 
 // Returns what went wrong, if anything.

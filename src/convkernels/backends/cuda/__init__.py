@@ -1,6 +1,6 @@
-"""The CUDA back end: a block takes four pairs of images through slabs held in shared memory."""
+"""The CUDA back end: slabs in registers where the plan allows, and otherwise in shared memory."""
 
-from .device import why_unavailable
+from .device import Device, why_unavailable
 from .engine import CudaEngine
 
-__all__ = ["CudaEngine", "why_unavailable"]
+__all__ = ["CudaEngine", "Device", "why_unavailable"]

@@ -1,9 +1,21 @@
 """All that the back end asks of CuPy, apart from arrays."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from .source import ENTRY, OPTIONS, Variant, source
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .source import OPTIONS
+
+_INSTALL = "run `pip install 'cupy-cuda12x[ctk]'`, or cupy-cuda13x where CUDA 13 is in use"
+_PACE = 2e9  # cells between waits: a few milliseconds of a large card
+
+
+class Code(NamedTuple):
+    entry: str
+    text: str
 
 
 @cache
@@ -14,7 +26,7 @@ def why_unavailable() -> str | None:
     except Exception as error:  # a broken installation raises more than ImportError
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         cause = "is not installed" if missing else f"failed to load ({str(error).strip()})"
-        return f"CuPy {cause}; run `pip install 'cupy-cuda12x[ctk]'`"
+        return f"CuPy {cause}; {_INSTALL}"
     try:
         if cupy.cuda.runtime.getDeviceCount():
             return None
@@ -28,32 +40,105 @@ def why_unavailable() -> str | None:
 
 
 class Device:
-    """CuPy's current device."""
+    """CuPy's current device. Work is queued on the current stream, and nothing waits for it."""
 
     def __init__(self) -> None:
         import cupy
 
         self.xp: Any = cupy
         self._device = cupy.cuda.Device()
-        self.shared_bytes: int = self._device.attributes["MaxSharedMemoryPerBlockOptin"]
+        attributes = self._device.attributes
+        self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.multiprocessors: int = attributes["MultiProcessorCount"]
+        # From Ampere on there are asynchronous copies, and at least 99 kB of shared memory.
+        self.runs_layouts = int(self._device.compute_capability) >= 80
+        self._queued, self._mark = 0.0, None
 
     def free_bytes(self) -> int:
         pool = self.xp.get_default_memory_pool()
         free = self._device.mem_info[0] + pool.free_bytes()
         return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
+    def table(self, values: ArrayLike) -> Any:
+        """On the device, as int32 or float32."""
+        array = np.asarray(values)
+        with np.errstate(over="ignore"):  # shows up as a kernel that is not finite
+            array = array.astype("float32" if array.dtype.kind == "f" else "int32", order="C")
+        return self.xp.asarray(array)
+
     def launch(
-        self, variant: Variant, blocks: int, threads: int, shared_bytes: int, arguments: tuple
+        self, code: Code, blocks: int, threads: int, shared_bytes: int, arguments: tuple
     ) -> None:
-        """Run the kernel and wait, so that progress is true and Ctrl-C leaves nothing queued."""
-        kernel = _kernel(self.xp, self._device.id, self.shared_bytes, variant)
+        kernel = _kernel(self.xp, self._device.id, self.shared_bytes, code)
         kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
-        self._device.synchronize()
+
+    def pace(self, cells: float) -> None:
+        """Note that so much more work is queued, and wait for what was queued before it.
+
+        The device then never idles, while progress stays true and Ctrl-C leaves little behind.
+        """
+        self._queued += cells
+        if self._queued >= _PACE:
+            earlier, self._mark = self._mark, self.xp.cuda.get_current_stream().record()
+            self._queued = 0.0
+            if earlier is not None:
+                earlier.synchronize()
+
+    def download(self, array: Any) -> Callable[[], np.ndarray]:
+        """Start a copy to the host, which overlaps the work that follows. The result waits for it."""
+        import cupyx
+
+        array = self.xp.ascontiguousarray(array)
+        host = cupyx.empty_pinned(array.shape, array.dtype)
+        stream = _copying_stream(self.xp, self._device.id)
+        stream.wait_event(self.xp.cuda.get_current_stream().record())
+        array.get(stream=stream, out=host, blocking=False)
+        return _Download(array, host, stream.record())
+
+    def multiply(self, left: Any, right: Any, out: Any) -> None:
+        """out[k] = left[k] @ right[k].T, summed in float32. ``out`` may have gaps between rows.
+
+        CuPy's own product would round the result of two float16 matrices to float16.
+        """
+        cuda, blas = self.xp.cuda, self.xp.cuda.cublas
+        (count, height, depth), width = left.shape, right.shape[1]
+        one, zero = np.ones(1, "float32"), np.zeros(1, "float32")
+
+        def matrix(array: Any) -> tuple[int, int, int, int]:
+            kind = cuda.runtime.CUDA_R_16F if array.dtype == "float16" else cuda.runtime.CUDA_R_32F
+            batch, row, _ = (stride // array.dtype.itemsize for stride in array.strides)
+            return array.data.ptr, kind, row, batch
+
+        # cuBLAS sees each matrix as its transpose.
+        blas.gemmStridedBatchedEx(
+            *(self._device.cublas_handle, blas.CUBLAS_OP_T, blas.CUBLAS_OP_N, width, height, depth),
+            *(one.ctypes.data, *matrix(right), *matrix(left), zero.ctypes.data, *matrix(out)),
+            *(count, blas.CUBLAS_COMPUTE_32F, blas.CUBLAS_GEMM_DEFAULT),
+        )
+
+
+class _Download:
+    """Holds both arrays until the copy has ended, even if nobody asks for the result."""
+
+    def __init__(self, array: Any, host: np.ndarray, done: Any) -> None:
+        self._array, self._host, self._done = array, host, done
+
+    def __call__(self) -> np.ndarray:
+        self._done.synchronize()
+        return self._host
+
+    def __del__(self) -> None:
+        self._done.synchronize()
+
+
+@cache
+def _copying_stream(cupy: Any, device: int) -> Any:
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 @lru_cache(maxsize=64)
-def _kernel(cupy: Any, device: int, shared_bytes: int, variant: Variant) -> Any:
+def _kernel(cupy: Any, device: int, shared_bytes: int, code: Code) -> Any:
     """CuPy keeps the machine code on disk. The attribute belongs to one ``device``."""
-    kernel = cupy.RawKernel(source(variant), ENTRY, options=OPTIONS)
+    kernel = cupy.RawKernel(code.text, code.entry, options=OPTIONS)
     kernel.max_dynamic_shared_size_bytes = shared_bytes  # 48 kB unless it is raised
     return kernel

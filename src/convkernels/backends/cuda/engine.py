@@ -1,6 +1,7 @@
 """Put images on the device, cut the pairs into tasks, and put the tasks' results in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,124 +9,160 @@ import numpy as np
 
 from ..._progress import Advance
 from ...plan import Plan
-from .. import products
 from ..engine import FeatureMap
+from . import feeds
 from .device import Device
-from .runner import Input, Runner
+from .layouts import general_routes, register_routes
+from .runner import Runner
+
+Block = tuple[range, ...]  # of couples: of x and of z, or of both where they are paired
 
 
 class Batch(NamedTuple):
     """On the device, and padded with a black image to whole couples."""
 
-    images: Any  # (couples, C, H, W, 2), or with a feature map (couples, 2, H, W, C)
+    images: Any  # one entry for each couple, as the feed arranges it
     summaries: Any  # (couples, summaries, 2 images × 2 numbers)
     size: int
 
-    def couples(self, which: slice) -> "Batch":
-        images = self.images[which]
-        return Batch(images, self.summaries[which], 2 * len(images))
+    def couples(self, which: range) -> "Batch":
+        part = slice(which.start, which.stop)
+        return Batch(self.images[part], self.summaries[part], 2 * len(which))
 
 
 class CudaEngine:
-    """The `Engine` for a GPU. Without a feature map, a value depends on its two images alone."""
+    """The `Engine` for a GPU. Without a feature map, a value depends on its two images alone.
+
+    Its results stay on the device, and may still be being computed when they are returned.
+    Without ``layouts``, all of the plan runs in kernel.cu.
+    """
 
     name = "cuda"
     working_memory = 0
 
     def __init__(
-        self, plan: Plan, ntk: bool, dtype: str, features: FeatureMap | None = None
+        self,
+        plan: Plan,
+        ntk: bool,
+        dtype: str,
+        features: FeatureMap | None = None,
+        layouts: bool = True,
     ) -> None:
-        self.plan, self.dtype, self.features = plan, dtype, features
-        self.device = Device()
-        self._kernels, self._variances = (
-            Runner(self.device, plan, program, dtype, planes, features is not None)
-            for program, planes in ((plan.kernels, 1 + ntk), (plan.variances, 1))
-        )
+        self.plan, self.dtype, self.device = plan, dtype, Device()
+        device, products, routes = self.device, features is not None, None
+        if layouts and dtype == "float32" and device.runs_layouts:
+            routes = register_routes(plan, 1 + ntk, products)
+        self.uses_layouts = routes is not None
+        if features is None:
+            self._feed = (feeds.Slots if routes else feeds.Pixels)(device, plan)
+        elif routes:
+            self._feed = feeds.RowProducts(device, plan, features, feeds.product_dtype())
+        else:
+            self._feed = feeds.LinkProducts(device, plan, features, dtype)
+        kernels, variances = routes or general_routes(plan)
+        self._kernels = Runner(device, plan, kernels, dtype, 1 + ntk, products, records=False)
+        self._variances = Runner(device, plan, variances, dtype, 1, products, records=True)
+        self._scales = device.xp.asarray(np.array(plan.scales, float))
+        self._tasks = lru_cache(maxsize=8)(lambda *shape: device.table(_tasks(*shape)))
 
-    def prepare(self, images: np.ndarray) -> Batch:
+    def prepare(self, images: Any) -> Batch:
+        """``images`` may be on the device already."""
         xp, couples = self.device.xp, -(-len(images) // 2)
-        padded = np.zeros((2 * couples, *images.shape[1:]), self.dtype)
-        padded[: len(images)] = images
-        padded = padded.reshape(couples, 2, *images.shape[1:])
-        if self.features is None:
-            padded = np.ascontiguousarray(padded.transpose(0, 4, 2, 3, 1))
+        padded = xp.zeros((2 * couples, *images.shape[1:]), self.dtype)
+        padded[: len(images)] = xp.asarray(images)
+        arranged = self._feed.arrange(padded.reshape(couples, 2, *images.shape[1:]))
         summaries = xp.zeros((couples, self.plan.summary_size, 4), self.dtype)
-        batch = Batch(xp.asarray(padded), summaries, len(images))
+        batch = Batch(arranged, summaries, len(images))
         if self.plan.summary_size:
             self._paired(self._variances, batch, batch, lambda tasks: None)
         return batch
 
-    def paired(self, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
+    def paired(self, x: Batch, z: Batch, advance: Advance) -> Any:
         pairs_per_task = x.size / len(x.images)
         results = self._paired(self._kernels, x, z, lambda tasks: advance(tasks * pairs_per_task))
-        values = np.einsum("jnpaa->npja", results).reshape(*results.shape[1:3], -1)
-        return values[..., : x.size] * np.reshape(self.plan.scales, (-1, 1, 1))
+        alike = results.reshape(*results.shape[:3], 4)[..., ::3]  # the pairs 0 and 3
+        values = alike.transpose(1, 2, 0, 3).reshape(*results.shape[1:3], -1)
+        return values[..., : x.size] * self._scales[:, None, None]
 
-    def _paired(self, runner: Runner, x: Batch, z: Batch, advance: Advance) -> np.ndarray:
+    def _paired(self, runner: Runner, x: Batch, z: Batch, advance: Advance) -> Any:
         """Couple k with couple k. Two pairs of each four are wasted, but the cost is linear."""
-        span = max(self._product_pairs(runner) // 2, 1) if self.features else len(x.images)
-        results = []
-        for first in range(0, len(x.images), span):
-            left = x.couples(slice(first, first + span))
-            right = left if z is x else z.couples(slice(first, first + span))
-            tasks = np.arange(len(left.images)).repeat(2).reshape(-1, 2)
-            results.append(self._run(runner, products.paired, left, right, tasks, advance))
-        return np.concatenate(results)
+        xp, count = self.device.xp, len(x.images)
+        results = xp.empty((count, len(runner.tables.outputs), runner.planes, 2, 2), "float64")
 
-    def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> np.ndarray:
+        def run(block: Block) -> None:
+            (which,) = block
+            left = x.couples(which)
+            right = left if z is x else z.couples(which)
+            tasks = self.device.table(np.arange(len(which)).repeat(2).reshape(-1, 2))
+            given = self._feed.paired(runner.program, left.images, right.images)
+            summaries = left.summaries, right.summaries
+            results[which.start : which.stop] = runner.run(tasks, given, summaries, advance)
+
+        _each_block(product(_cut(count, self._feed.span(runner.program))), run, lambda: None)
+        return results
+
+    def cross(self, x: Batch, z: Batch, lower: bool, advance: Advance) -> Any:
         runner, grid = self._kernels, (len(x.images), len(z.images))
-        wanted = np.tri(*grid, dtype=bool) if lower else np.ones(grid, bool)
         pairs = x.size * (x.size + 1) / 2 if lower else x.size * z.size
-        pairs_per_task = pairs / int(wanted.sum())
-        tall, wide = grid
-        if self.features:
-            pixels = x.images.shape[2] * x.images.shape[3]
-            shape = products.block_shape(self._product_pairs(runner), pixels, (2, 2))
-            tall, wide = shape[0] // 2, shape[1] // 2
+        pairs_per_task = pairs / (grid[0] * (grid[0] + 1) / 2 if lower else grid[0] * grid[1])
+        shape = *grid, len(self.plan.scales), runner.planes, 2, 2
+        results, reserve = self.device.xp.zeros(shape, "float64"), self.device.free_bytes() // 2
+        sides: dict[tuple[int, range], Any] = {}
 
-        results = np.zeros((*grid, len(self.plan.scales), runner.planes, 2, 2))
-        for top, left in product(range(0, grid[0], tall), range(0, grid[1], wide)):
-            block = slice(top, top + tall), slice(left, left + wide)
-            if len(tasks := np.argwhere(wanted[block])):
-                sides = x.couples(block[0]), z.couples(block[1])
-                results[block][wanted[block]] = self._run(
-                    runner,
-                    products.cross,
-                    *sides,
-                    tasks,
-                    lambda done: advance(done * pairs_per_task),
-                )
-        values = results.transpose(2, 3, 0, 4, 1, 5).reshape(*results.shape[2:4], 2 * grid[0], -1)
-        return values[..., : x.size, : z.size] * np.reshape(self.plan.scales, (-1, 1, 1, 1))
+        def side(batch: Batch, which: range) -> Any:
+            """Kept for later blocks, while that leaves half of the memory."""
+            if (found := sides.get((id(batch), which))) is None:
+                found = self._feed.side(batch.couples(which).images)
+                if self.device.free_bytes() > reserve:
+                    sides[id(batch), which] = found
+            return found
 
-    def _product_pairs(self, runner: Runner) -> int:
-        """How many pairs' products to hold at a time."""
-        rows, cols = runner.program.input_links
-        size = len(rows) * len(cols) * np.dtype(self.dtype).itemsize
-        return self.device.free_bytes() // 4 // max(size, 1)
+        def run(block: Block) -> None:
+            rows, cols = block
+            if lower and cols.start >= rows.stop:
+                return
+            reach = min(rows.start - cols.start, len(cols)) if lower else len(cols)
+            tasks = self._tasks(len(rows), len(cols), reach)
+            given = self._feed.cross(runner.program, side(x, rows), side(z, cols))
+            summaries = x.couples(rows).summaries, z.couples(cols).summaries
+            values = runner.run(tasks, given, summaries, lambda n: advance(n * pairs_per_task))
+            results[tasks[:, 0] + rows.start, tasks[:, 1] + cols.start] = values
 
-    def _run(
-        self,
-        runner: Runner,
-        multiply: Callable[..., None],
-        x: Batch,
-        z: Batch,
-        tasks: np.ndarray,
-        advance: Advance,
-    ) -> np.ndarray:
-        if self.features is None:
-            height, width, channels = self.plan.image_shape
-            size = height * width * channels
-            given = Input(x.images, z.images, size, size, 2 * height * width)
-        else:
-            xp, links = self.device.xp, runner.program.input_links
-            left = x.images.reshape(x.size, *x.images.shape[2:])
-            right = left if z is x else z.images.reshape(z.size, *z.images.shape[2:])
-            if multiply is products.cross:
-                shape, strides = [x.size, z.size], (z.size, 1, x.size * z.size)
-            else:
-                shape, strides = [x.size], (1, 0, x.size)
-            cov = xp.zeros((*map(len, links), *shape), self.dtype)
-            multiply(self.features, links, left, right, cov, map, xp)
-            given = Input(cov, cov, *strides)
-        return runner.run(tasks, given, (x.summaries, z.summaries), advance)
+        blocks = product(*map(_cut, grid, self._feed.block(runner.program)))
+        _each_block(blocks, run, sides.clear)
+        values = results.transpose(2, 3, 0, 4, 1, 5).reshape(*shape[2:4], 2 * grid[0], -1)
+        return values[..., : x.size, : z.size] * self._scales[:, None, None, None]
+
+
+def _cut(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _tasks(tall: int, wide: int, reach: int) -> np.ndarray:
+    """Those with z ≤ x + ``reach``, two rows at a time, so that neighbours share their images."""
+    strip, z, row = np.indices((-(-tall // 2), wide, 2), np.int32).reshape(3, -1)
+    x = 2 * strip + row
+    wanted = (x < tall) & (z <= x + reach)
+    return np.stack([x[wanted], z[wanted]], axis=1)
+
+
+def _each_block(
+    blocks: Iterable[Block], run: Callable[[Block], None], make_room: Callable[[], None]
+) -> None:
+    """A block that runs out of memory is done in halves, and those before it are kept."""
+    waiting = list(blocks)[::-1]
+    while waiting:
+        block = waiting.pop()
+        try:
+            run(block)
+        except MemoryError as error:
+            longest = max(block, key=len)
+            if len(longest) == 1:
+                raise MemoryError(
+                    f"the GPU has no room for even four pairs of these images ({error}); see "
+                    "with `nvidia-smi` what else is using it, or pass backend='cpu'"
+                ) from None
+            make_room()
+            axis, half = block.index(longest), len(longest) // 2
+            for part in (longest[half:], longest[:half]):
+                waiting.append((*block[:axis], part, *block[axis + 1 :]))

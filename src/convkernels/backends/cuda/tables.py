@@ -91,6 +91,9 @@ class Tables:
         self.words = words.astype(np.int32)
         del self._parts, self._axes
 
+    def offset_of(self, tensor: int) -> int:
+        return self._offsets[tensor]
+
     def _append(self, words: np.ndarray, numbers: np.ndarray | float = 0.0) -> int:
         self._parts.append(np.reshape(np.broadcast_arrays(words, numbers), (2, words.size)))
         self._size += words.size
