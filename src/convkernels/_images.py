@@ -1,5 +1,6 @@
 """Turning what callers pass as images into one checked layout, (N, H, W, C)."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ _USUAL_CHANNELS = (1, 2, 3, 4)
 _CHECK_CHUNK = 1024  # images checked at a time, so that the check needs no large temporary
 
 
-def as_images(images: Any, channel_axis: int | str = "auto", name: str = "X") -> np.ndarray:
+def as_images(
+    images: Any, channel_axis: int | str = "auto", name: str = "X", gpu: bool = False
+) -> np.ndarray:
     """Return ``images`` as a finite (N, H, W, C) array of its own dtype, a view where possible."""
-    array = as_array(images, name)
+    array = as_array(images, name, gpu)
     if array.ndim in (1, 3, 4) and len(array) == 0:
         raise ValueError(f"{name} holds no images")
     if array.ndim not in (3, 4):
@@ -34,14 +37,23 @@ def as_images(images: Any, channel_axis: int | str = "auto", name: str = "X") ->
     return array
 
 
-def as_array(values: Any, name: str) -> np.ndarray:
-    """Return an array, a nested list or a CPU tensor as an array of real numbers."""
+def as_array(values: Any, name: str, gpu: bool = False) -> np.ndarray:
+    """Return an array, a nested list or a tensor as an array of real numbers.
+
+    One on a CUDA device is copied to the host. With ``gpu`` it stays there, as CuPy's.
+    """
     if hasattr(values, "detach"):  # a PyTorch tensor, recognised without importing PyTorch
-        if values.device.type != "cpu":
+        if values.device.type not in ("cpu", "cuda"):
             raise TypeError(f"{name} is on the device {values.device}; pass {name}.cpu()")
         values = values.detach()
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()  # NumPy has no bfloat16
+        if values.device.type == "cuda":
+            values = _from_cuda(values, gpu)
+    if hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy's
+        if gpu and values.dtype.kind in "buif":
+            return values
+        values = values.get()
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked pixels; fill them first")
     try:
@@ -51,6 +63,15 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "buif":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
     return array
+
+
+def _from_cuda(tensor: Any, gpu: bool) -> Any:
+    if gpu:
+        with suppress(ImportError):
+            import cupy
+
+            return cupy.from_dlpack(tensor)  # which waits for PyTorch's stream
+    return tensor.cpu()
 
 
 def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str, name: str) -> int:

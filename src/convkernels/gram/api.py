@@ -40,7 +40,7 @@ def kernel(
     ----------
     net : Layer
         A network that ends with a single pixel, usually by `Dense` or `GlobalAvgPool`.
-    X, Z : array or CPU tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
+    X, Z : array or tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
         Images of any real dtype, taken as they are. Without ``Z``, one triangle is computed and
         mirrored.
     kind : "nngp" or "ntk"
@@ -71,8 +71,8 @@ def kernel(
     """
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
-    x = as_images(X, channel_axis, "X")
-    z = None if Z is None or Z is X else as_images(Z, channel_axis, "Z")
+    x = as_images(X, channel_axis, "X", gpu=True)
+    z = None if Z is None or Z is X else as_images(Z, channel_axis, "Z", gpu=True)
     gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
     if (size := math.prod(gram.shape) * np.dtype(dtype).itemsize) > available_memory():
         raise ValueError(
@@ -102,5 +102,6 @@ def kernel_diag(
     """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), (kind,), (group,), normalize, dtype_name(dtype), features)
+    x = as_images(X, channel_axis, gpu=True)
     with showing(progress):
-        return Gram(spec, as_images(X, channel_axis), None, Runtime(backend, n_jobs)).diagonal()[0]
+        return Gram(spec, x, None, Runtime(backend, n_jobs)).diagonal()[0]

@@ -7,24 +7,28 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._files import StrPath
 from .._machine import size_text, thread_count
 from .._progress import duration
+from ..backends.arrays import to_host
 from ..gram import Gram, KernelSpec
 from ..maps import plan_map
 from ..plan import make_plan
 from ..presets import lap_net
 from ..runtime import Runtime
 from ..solve import disk_needed, flops, memory_budget, memory_needed
+from ..solve.device import LEAST_FOR_AUTO, allocate_on_device
 from ..symmetry import GROUPS
 from .method import Method, network_input
 
 _CALIBRATION = 1.0  # seconds that a sample must last to be believed
 _SOLVER_EFFICIENCY = 0.85  # against a matrix product, as benchmarks/solver.py measures it
+_DEVICE_EFFICIENCY = 0.6  # a guess for a GPU, where a product and its subtraction are two steps
+_DEVICE_SIDE = 4096  # of a matrix that keeps a GPU busy
 _BEST_RATE = 1.6e10  # cells a second on one core: twice the best measured, so refusals are safe
 _LONGEST_UNSAVED = 86_400  # seconds
 _MOST_LEFT_OUT = 5000  # more would cost as much as the fit, and tell little more
@@ -44,7 +48,8 @@ class Cost(NamedTuple):
 
 def estimate(train: Gram, test: Gram | None, solved: bool) -> Cost:
     """From the plan and a short calibration on this machine."""
-    solving = _solve_flops(*train.shape[:2]) / solver_rate() if solved else 0.0
+    outputs, n, _ = train.shape
+    solving = outputs * solve_seconds(_solve_flops(1, n), n, train.runtime) if solved else 0.0
     count = entries(train, test)
     return Cost(count, count * seconds_per_entry(train), solving, *footprint(train, test, solved))
 
@@ -123,7 +128,7 @@ class Forecast:
 
     def __init__(self, runtime: Runtime) -> None:
         images = np.random.default_rng(0).normal(size=(256, 28, 28, 1))
-        self.rate, self.seconds_per_cell = solver_rate(), {}
+        self.rate, self.seconds_per_cell = solver_rate(_solver_module(LEAST_FOR_AUTO, runtime)), {}
         for kind in ("nngp", "ntk"):
             gram = Gram(KernelSpec((lap_net(5, 1),), (kind,)), images, None, runtime)
             self.seconds_per_cell[kind] = seconds_per_entry(gram) / gram.evaluator.plan.work
@@ -162,14 +167,32 @@ def seconds_per_entry(gram: Gram) -> float:
     return float(seconds) / side**2 + preparing / side / largest
 
 
-def product_rate(dtype: str) -> float:
-    """Operations a second, in a large matrix product."""
-    square = np.ones((1500, 1500), dtype)
-    return 2 * len(square) ** 3 / min(timed(lambda: square @ square) for _ in range(3))
+def product_rate(dtype: str, xp: Any = np) -> float:
+    """Operations a second, in a large matrix product of NumPy or of CuPy."""
+    square = xp.ones((1500 if xp is np else _DEVICE_SIDE,) * 2, dtype)
+    # Reading an entry waits for a GPU.
+    seconds = min(timed(lambda: to_host((square @ square)[0, :1])) for _ in range(3))
+    return 2 * len(square) ** 3 / seconds
 
 
-def solver_rate() -> float:
-    return _SOLVER_EFFICIENCY * product_rate("float64")
+def solver_rate(xp: Any = np) -> float:
+    return (_SOLVER_EFFICIENCY if xp is np else _DEVICE_EFFICIENCY) * product_rate("float64", xp)
+
+
+def solve_seconds(operations: float, n: int, runtime: Runtime) -> float:
+    """For a system of n points, wherever it will be solved."""
+    xp = _solver_module(n, runtime)
+    seconds = operations / solver_rate(xp)
+    if xp is not np:  # the matrix's triangle crosses twice: to be factorised, and for the check
+        block = np.ones((_DEVICE_SIDE, 2 * _DEVICE_SIDE), "float32")[:, :_DEVICE_SIDE]
+        copying = min(timed(lambda: to_host(xp.asarray(block)[0, :1])) for _ in range(3))
+        seconds += copying * n**2 / block.size
+    return seconds
+
+
+def _solver_module(n: int, runtime: Runtime) -> Any:
+    factor = allocate_on_device(n, memory_budget(runtime.memory), runtime.backend)
+    return factor.xp if factor else np
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -126,9 +126,10 @@ def posteriors(
         else:
             matrices = gram.to_array("Training kernel")
         scratch = None if store is None else Path(store).absolute().parent
+        memory, backend = gram.runtime.memory, gram.runtime.backend
         for matrix in matrices:
             yield solve(
-                matrix, targets, alpha, sampling, memory=gram.runtime.memory, scratch=scratch
+                matrix, targets, alpha, sampling, memory=memory, scratch=scratch, backend=backend
             )
 
 

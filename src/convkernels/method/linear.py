@@ -59,7 +59,7 @@ class LinearJob(KernelJob):
     def solutions(self, targets: np.ndarray, sampling: Sampling = PLAIN) -> Iterator[Solution]:
         featurizer, images, runtime = self.featurizer, self.images, self.runtime
         scratch = None if runtime.store is None else Path(runtime.store).absolute().parent
-        solving = targets, self.method.alpha, sampling, self.budget.solver, scratch
+        solving = targets, self.method.alpha, sampling, self.budget.solver, scratch, runtime.backend
         if self.budget.dual:
             rows = featurizer.gathered(images, runtime, self._store)
             yield Dual(rows, *solving, featurizer.array_module(runtime))

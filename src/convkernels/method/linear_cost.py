@@ -11,7 +11,15 @@ from ..maps import FeatureMap, Runner, learning_flops, placeholder, working_byte
 from ..runtime import Runtime
 from ..solve import disk_needed, flops, memory_budget, memory_needed
 from ..solve.products import cells
-from .cost import Cost, check_disk, check_time, product_rate, rows_to_leave_out, solver_rate, timed
+from .cost import (
+    Cost,
+    check_disk,
+    check_time,
+    product_rate,
+    rows_to_leave_out,
+    solve_seconds,
+    timed,
+)
 from .row_store import block_size
 
 _DEPTH = 4096  # rows in a product for the normal equations; adding it in then costs 3% more
@@ -81,13 +89,14 @@ def estimate(
     runner = Runner(placeholder(plan), runtime)
     sample = images[: runner.batch * runner.threads]
     runs = [timed(lambda: runner.rows(steps.apply(sample, plan.dtype))) for _ in range(3)]
-    each, rate = min(runs) / len(sample), product_rate(plan.dtype)
+    each, rate = min(runs) / len(sample), product_rate(plan.dtype, runner.xp)
     left_out, side = len(rows_to_leave_out(work.train)), _side(plan, work, budget)
     again = 0 if budget.dual or budget.keeps_sample else left_out
     learning = work.learning * learning_flops(plan, work.train) / rate
     features = (work.lacking + again) * each + learning
     solving = _product_flops(plan, work, budget) / rate
-    solving += (flops(side) + left_out * side**2 / (3 if budget.dual else 1)) / solver_rate()
+    factoring = flops(side) + left_out * side**2 / (3 if budget.dual else 1)
+    solving += solve_seconds(factoring, side, runtime)
     memory = budget.held + min(memory_needed(side), budget.solver)
     memory = max(memory, working_bytes(plan, work.train, runner.threads))
     disk = _disk(plan, work, budget, runtime)

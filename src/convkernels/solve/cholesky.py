@@ -4,10 +4,12 @@ LAPACK only ever sees one tile. Its 32-bit indices and threaded OpenBLAS both fa
 matrices of the sizes wanted here, and short calls let Ctrl-C through.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._progress import track
-from . import _blas
+from ..backends.arrays import to_host
 from .matrix import Matrix, read
 from .triangle import Triangle
 
@@ -23,24 +25,26 @@ def factorise(matrix: Matrix, ridge: float | np.ndarray, factor: Triangle) -> bo
     Each tile is read from K once and written once. Going row by row finishes one leading
     submatrix after another, so a failure at row r has cost only flops(r).
     """
+    xp, blas = factor.xp, factor.blas
     with track("Solving", flops(factor.n)) as advance:
         for i, rows in enumerate(factor.spans):
             height = rows.stop - rows.start
             for j, cols in enumerate(factor.spans[:i]):
-                tile = read(matrix, rows, cols)
+                tile = read(matrix, rows, cols, xp)
                 for k in range(j):
-                    _blas.subtract_product(tile, factor[i, k], factor[j, k].T)
-                _blas.divide_right(tile, factor[j, j])
+                    blas.subtract_product(tile, factor[i, k], factor[j, k].T)
+                blas.divide_right(tile, factor[j, j])
                 factor[i, j] = tile
                 advance(tile.size * (cols.start + cols.stop))
 
-            tile = read(matrix, rows, rows)
-            tile.flat[:: height + 1] += np.broadcast_to(ridge, factor.n)[rows]
+            tile = read(matrix, rows, rows, xp)
+            diagonal = tile.reshape(-1)[:: height + 1]  # a view
+            diagonal += xp.asarray(np.broadcast_to(ridge, factor.n)[rows])
             # A pivot below this is rounding error, which happened to come out positive.
-            noise = factor.n * np.finfo(np.float64).eps * tile.diagonal()
+            noise = diagonal * (factor.n * float(np.finfo(np.float64).eps))
             for k in range(i):
-                _blas.subtract_square(tile, factor[i, k])
-            if not (_blas.cholesky(tile) and np.all(tile.diagonal() ** 2 > noise)):
+                blas.subtract_square(tile, factor[i, k])
+            if not (blas.cholesky(tile) and (diagonal**2 > noise).all()):
                 return False
             factor[i, i] = tile
             advance(tile.size * rows.start + flops(height))
@@ -53,6 +57,10 @@ def forward(factor: Triangle, vectors: np.ndarray) -> None:
     Leading blocks of zeros stay zero, so they may be left out of ``vectors``. Only the trailing
     corner of L is read then.
     """
+    factor.apply(_forward, vectors)
+
+
+def _forward(factor: Triangle, vectors: Any) -> None:
     skipped = factor.n - len(vectors)
     parts = {
         i: vectors[span.start - skipped : span.stop - skipped]
@@ -61,19 +69,24 @@ def forward(factor: Triangle, vectors: np.ndarray) -> None:
     }
     for i, part in parts.items():
         for j in range(skipped // factor.block, i):
-            _blas.subtract_product(part, factor[i, j], parts[j])
-        _blas.divide_left(factor[i, i], part)
+            factor.blas.subtract_product(part, factor[i, j], parts[j])
+        factor.blas.divide_left(factor[i, i], part)
 
 
 def backward(factor: Triangle, vectors: np.ndarray) -> None:
     """vectors ← L⁻ᵀ vectors, for a C-ordered float64 array."""
+    factor.apply(_backward, vectors)
+
+
+def _backward(factor: Triangle, vectors: Any) -> None:
     parts = [vectors[span] for span in factor.spans]
     for i in reversed(range(len(parts))):
-        _blas.divide_left(factor[i, i], parts[i], transposed=True)
+        factor.blas.divide_left(factor[i, i], parts[i], transposed=True)
         for j in range(i):
-            _blas.subtract_product(parts[j], factor[i, j].T, parts[i])
+            factor.blas.subtract_product(parts[j], factor[i, j].T, parts[i])
 
 
 def log_determinant(factor: Triangle) -> float:
     """log det(L Lᵀ)."""
-    return 2 * float(sum(np.log(factor[i, i].diagonal()).sum() for i in range(len(factor.spans))))
+    diagonals = (to_host(factor[i, i].diagonal()) for i in range(len(factor.spans)))
+    return 2 * float(sum(np.log(each).sum() for each in diagonals))

@@ -32,6 +32,7 @@ class Dual:
         sampling: Sampling,
         memory: int,
         scratch: Path | None,
+        backend: str = "cpu",
         xp: Any = np,
     ) -> None:
         kernel = Products(len(rows), rows.dtype.name, xp)
@@ -39,7 +40,13 @@ class Dual:
             kernel.add(rows, advance)
         self._rows = rows if xp is np else rows.get()
         self._inner = inner = solve(
-            kernel.on_host(), targets, alpha, sampling, memory=memory, scratch=scratch
+            kernel.on_host(),
+            targets,
+            alpha,
+            sampling,
+            memory=memory,
+            scratch=scratch,
+            backend=backend,
         )
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
         self.scales = inner.scales
@@ -110,6 +117,7 @@ class Primal:
         sampling: Sampling,
         memory: int,
         scratch: Path | None,
+        backend: str = "cpu",
     ) -> None:
         self._rows_of, self._sample, self._targets = rows_of, sample, targets
         self._sampling, self._roots = sampling, sampling.noise(len(targets))[:, None] ** -0.5
@@ -119,7 +127,14 @@ class Primal:
             alpha = choose_alpha(
                 rows @ rows.T, targets[chosen], sampling[chosen], memory, SAMPLE, part=True
             )
-        inner = solve(equations.matrix, equations.moments, alpha, memory=memory, scratch=scratch)
+        inner = solve(
+            equations.matrix,
+            equations.moments,
+            alpha,
+            memory=memory,
+            scratch=scratch,
+            backend=backend,
+        )
         self._inner, self.weights = inner, inner.weights
         self.alpha, self.jitter, self.residual = inner.alpha, inner.jitter, inner.residual
         # A ridge of 0 is the limit, in which the variances below don't depend on it.

@@ -1,11 +1,12 @@
 """Reading a symmetric matrix block by block, from its lower triangle."""
 
 from itertools import combinations_with_replacement
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._progress import track
+from ..backends.arrays import to_host
 from . import _blas
 
 
@@ -23,14 +24,14 @@ def spans(n: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
-def read(matrix: Matrix, rows: slice, cols: slice) -> np.ndarray:
-    """A float64 copy of one block, in C order."""
-    block = np.array(matrix[rows, cols], dtype=np.float64, order="C")
-    finite = np.isfinite(block)
+def read(matrix: Matrix, rows: slice, cols: slice, xp: Any = np) -> Any:
+    """A float64 copy of one block, in C order, as an array of ``xp``."""
+    block = xp.asarray(matrix[rows, cols]).astype(np.float64, order="C")
+    finite = xp.isfinite(block)
     if not finite.all():
-        i, j = divmod(int(finite.argmin()), block.shape[1])
+        i, j = divmod(int(to_host(finite).argmin()), block.shape[1])
         raise ValueError(
-            f"the kernel matrix has {block[i, j]} at row {rows.start + i}, column "
+            f"the kernel matrix has {float(block[i, j])} at row {rows.start + i}, column "
             f"{cols.start + j}; check those two inputs, or use float64 if the kernel overflowed"
         )
     return block
@@ -60,18 +61,24 @@ def submatrix(matrix: Matrix, chosen: np.ndarray, block: int) -> np.ndarray:
 
 
 def relative_residual(
-    matrix: Matrix, ridge: np.ndarray, weights: np.ndarray, targets: np.ndarray, block: int
+    matrix: Matrix,
+    ridge: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    block: int,
+    xp: Any = np,
+    blas: Any = _blas,
 ) -> float:
     """‖y − (K + diag(ridge)) w‖ / ‖y‖, of the output for which it is largest."""
-    rest = targets - ridge[:, None] * weights
+    rest, weights = xp.asarray(targets - ridge[:, None] * weights), xp.asarray(weights)
     with track("Checking the solution", len(rest) ** 2) as advance:
         for cols, rows in combinations_with_replacement(spans(len(rest), block), 2):
-            tile = read(matrix, rows, cols)
+            tile = read(matrix, rows, cols, xp)
             if rows == cols:
-                _blas.subtract_symmetric_product(rest[rows], tile, weights[rows])
+                blas.subtract_symmetric_product(rest[rows], tile, weights[rows])
             else:
-                _blas.subtract_product(rest[rows], tile, weights[cols])
-                _blas.subtract_product(rest[cols], tile.T, weights[rows])
+                blas.subtract_product(rest[rows], tile, weights[cols])
+                blas.subtract_product(rest[cols], tile.T, weights[rows])
             advance(tile.size if rows == cols else 2 * tile.size)
     norms = np.linalg.norm(targets, axis=0)
-    return float(np.max(np.linalg.norm(rest, axis=0) / np.where(norms > 0, norms, 1)))
+    return float(np.max(np.linalg.norm(to_host(rest), axis=0) / np.where(norms > 0, norms, 1)))

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._checks import one_of, real, whole
 from .._machine import available_memory
 from .cholesky import factorise
+from .device import allocate_on_device
 from .matrix import Matrix, mean_diagonal, relative_residual, resolution
 from .posterior import Posterior
 from .ridge import choose_alpha
@@ -37,6 +39,7 @@ def solve(
     *,
     memory: int | None = None,
     scratch: Path | None = None,
+    backend: str = "cpu",
 ) -> Posterior:
     """Solve (K + alpha·I) w = y in float64.
 
@@ -55,6 +58,8 @@ def solve(
     scratch : Path, optional
         The folder for the factor if it doesn't fit in ``memory``. By default, the system's
         temporary folder.
+    backend : str
+        With "cuda" or "auto", the factor is on the GPU if there is one, and if it fits.
 
     Warns
     -----
@@ -63,7 +68,20 @@ def solve(
     """
     targets = _checked_targets(targets, matrix.shape)
     memory = memory_budget(memory)
-    factor = allocate(len(targets), memory, scratch)
+    if factor := allocate_on_device(len(targets), memory, backend):
+        with suppress(MemoryError):  # another process may have taken what was free
+            return _solve(matrix, targets, alpha, sampling, memory, factor)
+    return _solve(matrix, targets, alpha, sampling, memory, allocate(len(targets), memory, scratch))
+
+
+def _solve(
+    matrix: Matrix,
+    targets: np.ndarray,
+    alpha: float | str,
+    sampling: Sampling,
+    memory: int,
+    factor: Triangle,
+) -> Posterior:
     if isinstance(alpha, str):
         one_of("alpha, if not a number,", alpha, ["auto"])
         alpha = choose_alpha(matrix, targets, sampling, memory, factor.block)
@@ -85,7 +103,7 @@ def solve(
                 "diagonal) was added to alpha. Duplicate inputs and float32 rounding cause this; "
                 "a larger alpha avoids it" + remedy,
                 JitterWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
             return posterior
     raise ValueError(
@@ -108,7 +126,9 @@ def _attempt(
         return None
     with np.errstate(over="ignore", invalid="ignore"):  # these end up in the residual
         posterior = Posterior(factor, targets, sampling, alpha, jitter)
-        residual = relative_residual(matrix, ridge, posterior.weights, targets, factor.block)
+        residual = relative_residual(
+            matrix, ridge, posterior.weights, targets, factor.block, factor.xp, factor.blas
+        )
     posterior.residual = residual
     return posterior if residual <= MAX_RESIDUAL else None
 

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._machine import available_memory, size_text
+from . import _blas
 from .matrix import spans
 
 # A product of two tiles runs at full speed from a side of about 1,000 and takes seconds at 4,096.
@@ -32,16 +33,23 @@ class Triangle:
     ``columns`` is how many vectors of length n fit in the memory budget beside the tiles.
     """
 
+    xp: Any = np  # the tiles' module
+    blas: Any = _blas  # works on them in place
+
     def __init__(self, n: int, block: int, columns: int) -> None:
         self.n, self.block, self.columns = n, block, columns
         self.spans = spans(n, block)
-        self._tiles: dict[tuple[int, int], np.ndarray] = {}
+        self._tiles: dict[tuple[int, int], Any] = {}
 
-    def __getitem__(self, index: tuple[int, int]) -> np.ndarray:
+    def __getitem__(self, index: tuple[int, int]) -> Any:
         return self._tiles[index]
 
     def __setitem__(self, index: tuple[int, int], tile: np.ndarray) -> None:
         self._tiles[index] = tile
+
+    def apply(self, operation: Callable[["Triangle", Any], None], vectors: np.ndarray) -> None:
+        """Have ``operation`` change the host's ``vectors``, where the tiles are."""
+        operation(self, vectors)
 
 
 class DiskTriangle(Triangle):
@@ -56,7 +64,7 @@ class DiskTriangle(Triangle):
         self._folder = Path(scratch or tempfile.gettempdir())
         self._lock = threading.Lock()
         with self._explaining():
-            if (free := shutil.disk_usage(self._folder).free) < _tile_bytes(n, block):
+            if (free := shutil.disk_usage(self._folder).free) < tile_bytes(n, block):
                 raise OSError(errno.ENOSPC, f"Only {size_text(free)} free")
             self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -82,7 +90,7 @@ class DiskTriangle(Triangle):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A file can't travel, so a pickle holds the tiles and loads as a plain Triangle."""
-        if (size := _tile_bytes(self.n, self.block)) > available_memory():
+        if (size := tile_bytes(self.n, self.block)) > available_memory():
             raise MemoryError(f"cannot pickle a factor of {size_text(size)}: it must fit in memory")
         tiles = (((i, j), self[i, j]) for i in range(len(self.spans)) for j in range(i + 1))
         return Triangle, (self.n, self.block, self.columns), None, None, tiles
@@ -108,7 +116,7 @@ class DiskTriangle(Triangle):
         except OSError as error:
             raise OSError(
                 error.errno,
-                f"{error.strerror}: the solver needs {size_text(_tile_bytes(self.n, self.block))} "
+                f"{error.strerror}: the solver needs {size_text(tile_bytes(self.n, self.block))} "
                 f"in {self._folder}; make room, choose another scratch folder (TMPDIR), or allow "
                 f"it {size_text(memory_needed(self.n))} of memory",
             ) from None
@@ -134,7 +142,7 @@ def allocate(n: int, memory: int, scratch: Path | None) -> Triangle:
 def memory_needed(n: int) -> int:
     """The bytes that solving for n points in memory takes, beyond the matrix and the targets."""
     block = _memory_block(n)
-    return _tile_bytes(n, block) + 8 * (2 * block**2 + n * min(n, _COLUMNS))
+    return tile_bytes(n, block) + 8 * (2 * block**2 + n * min(n, _COLUMNS))
 
 
 def disk_needed(n: int) -> int:
@@ -147,5 +155,5 @@ def _memory_block(n: int) -> int:
     return min(n, 512 * math.ceil(n / 4096), _MEMORY_BLOCK)
 
 
-def _tile_bytes(n: int, block: int) -> int:
+def tile_bytes(n: int, block: int) -> int:
     return 8 * sum((span.stop - span.start) * span.stop for span in spans(n, block))

@@ -34,7 +34,7 @@ class DeviceArray:
 
     @property
     def data(self):
-        self._gpu.pointed_at[self._values.ctypes.data] = self._values
+        self._gpu.pointed_at.setdefault(self._values.ctypes.data, []).append(self._values)
         return SimpleNamespace(ptr=self._values.ctypes.data)
 
     def __array__(self, *args, **kwargs):
@@ -61,6 +61,9 @@ class DeviceArray:
         assert (out.shape, out.dtype) == (self.shape, self.dtype)
         assert self._values.flags.c_contiguous
         return stream.copy_later(out, self._values)
+
+    def __float__(self):
+        return float(self._values)
 
     def __len__(self):
         return len(self._values)

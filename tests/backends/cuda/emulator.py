@@ -71,7 +71,7 @@ class EmulatedCuPy:
             **libraries.RUNTIME,
         )
         self.cuda = SimpleNamespace(
-            Device=lambda number=0: _Device(self),
+            Device=lambda: _Device(self),
             Stream=lambda non_blocking: libraries.Stream(self),
             get_current_stream=lambda: libraries.Stream(self),
             runtime=runtime,
@@ -143,12 +143,6 @@ class _Device:
             "MaxSharedMemoryPerBlockOptin": gpu.shared_bytes,
             "MultiProcessorCount": gpu.multiprocessors,
         }
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        pass
 
     @property
     def mem_info(self):

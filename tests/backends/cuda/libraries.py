@@ -38,7 +38,7 @@ class Stream:
 def cublas(gpu):
     def matrices(pointer, kind, leading, stride, shape):
         """A batch in Fortran's order, which must lie within the array that was pointed at."""
-        array = gpu.pointed_at[pointer]
+        array = max(gpu.pointed_at[pointer], key=np.size)
         assert array.dtype == _DTYPES[kind]
         assert leading >= shape[1]
         strides = np.array([stride, 1, leading]) * array.itemsize

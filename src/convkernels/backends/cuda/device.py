@@ -85,7 +85,7 @@ class Device:
                 earlier.synchronize()
 
     def download(self, array: Any) -> Callable[[], np.ndarray]:
-        """Start a copy to the host, which overlaps the work that follows. The result waits for it."""
+        """Start a copy to the host, which overlaps later work. Calling the result waits for it."""
         import cupyx
 
         array = self.xp.ascontiguousarray(array)

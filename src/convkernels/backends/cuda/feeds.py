@@ -105,7 +105,7 @@ class LinkProducts(Pixels):
 
 
 class RowProducts(Pixels):
-    """For the layouts: one product for each row of x's pixels, with all the rows of z that it needs.
+    """For the layouts: one product for each row of x's pixels, with the rows of z that it needs.
 
     The variances come from such a product too, of the same rounded features. So float16 gives the
     exact kernel of slightly different features, in which an image's correlation with itself is 1.

@@ -11,7 +11,7 @@ from .work import Layout
 
 
 class Route(NamedTuple):
-    """How to run a program: its first stage by the ``layouts``, in turn, and the rest by kernel.cu."""
+    """A program's first stage is run by the ``layouts``, in turn, and the rest by kernel.cu."""
 
     layouts: tuple[Layout, ...]
     rest: Program

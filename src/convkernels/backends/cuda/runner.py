@@ -1,4 +1,4 @@
-"""Run one program on a list of tasks, in batches that fit the device and launches that are short."""
+"""Run one program on a list of tasks, in batches that fit the device and in short launches."""
 
 from functools import lru_cache
 from typing import Any
