@@ -36,7 +36,7 @@ def operation(step: Step, way: Way) -> Operation:
 
     match step:
         case Scale(gain=gain, bias=bias):
-            return lambda x: _with_bias(xp, xp.multiply(x, gain, order="C"), bias)
+            return lambda x: _with_bias(xp, xp.ascontiguousarray(x * gain), bias)
         case Patches():
             return _patches(step, xp)
         case Flatten():

@@ -55,9 +55,10 @@ def _compile(code, name, options, sanitize):
 class EmulatedCuPy:
     """Goes into ``sys.modules``. Its limits are an H100's until a test changes them."""
 
-    def __init__(self, sanitize=False, computes=True):
+    computes = True  # otherwise kernels and products are only counted
+
+    def __init__(self, sanitize=False):
         self.sanitize = sanitize
-        self.computes = computes  # otherwise kernels and products are only counted
         self.shared_bytes, self.memory = 227 * 1024, 80 * 10**9
         self.multiprocessors, self.capability = 132, "90"
         self.taken = 0  # by another process, since the free memory was last reported
@@ -74,6 +75,7 @@ class EmulatedCuPy:
             Device=lambda: _Device(self),
             Stream=lambda non_blocking: libraries.Stream(self),
             get_current_stream=lambda: libraries.Stream(self),
+            get_elapsed_time=lambda start, stop: 1.0,
             runtime=runtime,
             cublas=libraries.cublas(self),
         )
@@ -86,6 +88,10 @@ class EmulatedCuPy:
         return partial(self.call, getattr(np, name))
 
     def call(self, function, *args, **kwargs):
+        if isinstance(function, np.ufunc) and (
+            unknown := set(kwargs) - {"out", "dtype", "casting"}
+        ):
+            raise TypeError(f"CuPy's ufuncs take no {unknown}")
         self.counts["products"] += function in (operator.matmul, np.matmul)
         with np.errstate(all="ignore"):
             result = function(*unwrap(args), **{key: unwrap(v) for key, v in kwargs.items()})
@@ -110,7 +116,7 @@ class EmulatedCuPy:
         self.used -= size
 
     def empty(self, shape, dtype):
-        return self.wrap(np.full(shape, np.nan, dtype) if self.computes else np.zeros(shape, dtype))
+        return self.wrap(np.full(shape, np.nan, dtype))
 
     def asarray(self, given, dtype=None):
         if isinstance(given, DeviceArray):

@@ -1,7 +1,8 @@
-"""Compile with NVRTC, which needs no GPU, and count the instructions of the 3×3 ReLU pass.
+"""Compile with NVRTC, which needs no GPU, and count instructions.
 
-``python -m tests.backends.cuda.nvrtc PATH/TO/nvdisasm`` prints the counts, which cover indexing,
-loads and stores too. The package ``nvidia-cuda-nvdisasm`` has that program.
+``python -m tests.backends.cuda.nvrtc PATH/TO/nvdisasm [sm_80 sm_90]`` compiles every kernel that
+the benchmark's workloads keep in registers, which takes minutes, and exits with 1 if one spills.
+The counts cover indexing, copies and barriers too. ``nvidia-cuda-nvdisasm`` has that program.
 """
 
 import ctypes
@@ -9,15 +10,21 @@ import re
 import subprocess
 import sys
 import tempfile
+from bisect import bisect
 from functools import cache
 from importlib.metadata import files
+from itertools import groupby, product
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import shortest_path
 
 import convkernels as ck
-from convkernels.backends.cuda.source import OPTIONS, Variant, source
-from convkernels.backends.cuda.tables import STRIP, WARP, Tables
-from convkernels.plan import Pass, make_plan
+from benchmarks.workloads import WORKLOADS
+from convkernels.backends.cuda.layouts import register_routes
+from convkernels.backends.cuda.source import OPTIONS, Variant
+from convkernels.backends.cuda.tables import Tables
+from convkernels.plan import make_plan
 
 CIFAR = 32, 32, 3
 DEEP = ck.Sequential(*ck.presets.lap_net(21)[:-2], ck.GlobalAvgPool(), ck.Dense())
@@ -61,27 +68,52 @@ def variant_of(network, shape, dtype="float32", planes=2, records=False, on_chip
     return Variant(tables.recipes, dtype, planes, records, on_chip)
 
 
-def _loops(listing):
-    """The opcodes from each label to a branch back to it, with inner loops first."""
-    opcodes, labels = [], {}
+def layout_codes(network, shape, planes, products=False):
+    routes = register_routes(make_plan((network,), shape), planes, products)
+    return [code for route in routes for layout in route.layouts for code in layout.codes]
+
+
+def _instructions(listing):
+    """Each one's opcode, whether it has a predicate, and the index of the one that it jumps to."""
+    labels, found = {}, []
     for line in listing.splitlines():
         if label := re.match(r"(\.L\w+):", line):
-            labels[label[1]] = len(opcodes)
-        elif instruction := re.match(r"\s+/\*\w+\*/\s+(?:@\S+\s+)?([\w.]+)", line):
-            opcodes.append(instruction[1])
-            if (target := re.search(r"BRA.*`\((\S+)\)", line)) and target[1] in labels:
-                yield labels[target[1]], len(opcodes), opcodes[labels[target[1]] :]
+            labels[label[1]] = len(found)
+        elif instruction := re.match(r"\s+/\*\w+\*/\s+(@\S+\s+)?([A-Z][\w.]+)", line):
+            target = re.search(r"BRA.*`\((\S+)\)", line)
+            conditional = bool(instruction[1] or re.search(r"BRA\S* !?U?P", line))
+            found.append((instruction[2], conditional, target and target[1]))
+    return [(opcode, conditional, labels.get(target)) for opcode, conditional, target in found]
 
 
-def _instructions_per_cell(listing):
-    """For each 3×3 ReLU recipe, in a full strip, whose first row reads two more source rows."""
-    loops = list(_loops(listing))
-    for start, stop, row in loops:
-        inner = [ops for a, b, ops in loops if start <= a and b < stop]
-        if row.count("MUFU.RSQ") == 4 and len(inner) == 1:  # the four pairs' square roots
-            strip = next(ops for a, b, ops in loops if a <= start and stop < b)
-            total = len(strip) - len(row) + 2 * len(inner[0]) + STRIP * (len(row) - len(inner[0]))
-            yield total / (4 * STRIP)
+def instructions_per_cell(listing):
+    """For each recipe, the shortest way once round the loop over the layers.
+
+    Each cell has one square root, so the blocks that take roots are the recipes' bodies.
+    """
+    code = _instructions(listing)
+    edges = []
+    for at, (opcode, conditional, target) in enumerate(code[:-1]):
+        if conditional or (target is None and opcode != "EXIT"):
+            edges.append((at, at + 1))
+        if target is not None:
+            edges.append((at, target))
+    graph = csr_matrix((np.ones(len(edges)), np.transpose(edges)), (len(code), len(code)))
+    ends = [at for at, (_, _, target) in enumerate(code) if target is not None]
+    roots = [at for at, (opcode, *_) in enumerate(code) if opcode == "MUFU.SQRT"]
+    for _, group in groupby(roots, lambda at: bisect(ends, at)):
+        first, *others = group
+        distances, before = shortest_path(graph, indices=first + 1, return_predecessors=True)
+        way = [first]
+        while before[way[-1]] >= 0:
+            way.append(before[way[-1]])
+        # The way back to a pooled stack's first layer leads through its loads.
+        if np.isfinite(distances[first]) and _barriers(code, way) <= 1 and len(others) > 8:
+            yield len(way) / (len(others) + 1)
+
+
+def _barriers(code, way):
+    return sum(code[at][0].startswith("BAR") for at in way)
 
 
 def _disassemble(nvdisasm, cubin):
@@ -91,21 +123,26 @@ def _disassemble(nvdisasm, cubin):
     return result.stdout
 
 
-def main(nvdisasm):
-    lanes = cells = 0
-    for step in make_plan((DEEP,), CIFAR).kernels.stages[0].steps:
-        if isinstance(step, Pass):
-            strips = np.outer(-(-step.rows.lengths // STRIP), step.cols.lengths)
-            lanes += (-(-strips // WARP)).sum() * WARP * STRIP
-            cells += len(step.rows) * len(step.cols)
-    print(f"{cells:,} cells for each entry; {lanes:,} with whole strips and warps")
-    for architecture in ("sm_80", "sm_90"):
-        for planes, kind in ((1, "NNGP"), (2, "NTK")):
-            cubin, report = compile_cubin(variant_of(DEEP, CIFAR, planes=planes), architecture)
-            counts = sorted(_instructions_per_cell(_disassemble(nvdisasm, cubin)))
-            usage = ", ".join(re.findall(r"\d+ registers|\d+ bytes spill \w+", report))
-            print(f"{architecture} {kind}: {usage}; instructions per cell:", *counts)
+def main(nvdisasm, *architectures):
+    loads = [(w.name, w.network, w.image_shape, 1 + (w.kind == "ntk"), False) for w in WORKLOADS]
+    loads.append(("Patches", ck.presets.lap_net(5, 8), (28, 28, 8192), 1, True))
+    seen, spills = set(), 0
+    for architecture, (name, *load) in product(architectures or ("sm_80", "sm_90"), loads):
+        for code in layout_codes(*load):
+            if (architecture, code) in seen:
+                continue
+            seen.add((architecture, code))
+            cubin, report = compile_cubin(code.text, architecture)
+            spills += " 0 bytes spill stores" not in report
+            usage = ", ".join(re.findall(r"\d+ registers|\d+ bytes spill stores", report))
+            line = f"{architecture} {name}, {code.entry}: {usage}"
+            if "RECORDS = 1" in code.text:
+                line += " (variances)"
+            elif counts := sorted(instructions_per_cell(_disassemble(nvdisasm, cubin))):
+                line += "; instructions a cell: " + " ".join(f"{each:.1f}" for each in counts)
+            print(line, flush=True)
+    return int(spills > 0)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    sys.exit(main(*sys.argv[1:]))

@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 
+import convkernels as ck
 from convkernels.backends import open_engine
 from convkernels.features import PatchFeatures
 from convkernels.plan import make_plan
@@ -62,3 +63,18 @@ def test_auto_warns_once_and_uses_the_cpu(gpu, edit, message):
         assert chosen("auto") == "cpu"
     with warnings.catch_warnings(action="error"):
         assert chosen("auto") == "cpu"
+
+
+def test_auto_falls_back_to_the_general_kernel(gpu):
+    plan = make_plan((ck.presets.lap_net(2, 1),), (6, 6, 1))
+    gpu.edit = lambda code: code.replace("position != track.seam", "position != 2")
+    with pytest.warns(RuntimeWarning, match="disagreed.*slower kernel"):
+        engine = open_engine("auto", plan, True, "float32", 1, None)
+    assert (engine.name, engine.uses_layouts) == ("cuda", False)
+
+
+def test_an_older_card_gets_the_general_kernel(gpu):
+    plan = make_plan((ck.presets.lap_net(2, 1),), (6, 6, 1))
+    assert open_engine("cuda", plan, True, "float32", 1, None).uses_layouts
+    gpu.capability = "75"
+    assert not open_engine("cuda", plan, True, "float32", 1, None).uses_layouts

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 import convkernels as ck
+from convkernels.backends.cuda.source import source
 from tests.strategies import ACTIVATIONS
 
-from .nvrtc import CIFAR, DEEP, compile_cubin, variant_of
+from .nvrtc import CIFAR, DEEP, compile_cubin, layout_codes, variant_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
 
@@ -22,7 +23,7 @@ EVERYTHING = ck.Sequential(
 @pytest.mark.parametrize("planes", [1, 2], ids=["nngp", "ntk"])
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_the_relu_path_stays_in_registers(architecture, planes):
-    _, report = compile_cubin(variant_of(DEEP, CIFAR, planes=planes), architecture)
+    _, report = compile_cubin(source(variant_of(DEEP, CIFAR, planes=planes)), architecture)
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
     assert int(re.search(r"Used (\d+) registers", report)[1]) * 3 * 256 <= 65_536
     assert "smem" not in report  # a static array would take from the dynamic limit
@@ -38,6 +39,18 @@ def test_the_relu_path_stays_in_registers(architecture, planes):
     ],
 )
 def test_every_formula_compiles(architecture, options):
-    cubin, report = compile_cubin(variant_of(EVERYTHING, (6, 6, 1), **options), architecture)
+    variant = variant_of(EVERYTHING, (6, 6, 1), **options)
+    cubin, report = compile_cubin(source(variant), architecture)
     assert cubin.startswith(b"\x7fELF")
     assert f"Compiling entry function 'run_stage' for '{architecture}'" in report
+
+
+@pytest.mark.parametrize(
+    ("architecture", "network", "planes"),
+    [("sm_90", DEEP, 2), ("sm_80", ck.presets.lap_net(2), 2)],
+    ids=["sheets", "columns"],
+)
+def test_the_layouts_stay_in_registers(architecture, network, planes):
+    """``python -m tests.backends.cuda.nvrtc`` compiles them all, for both architectures."""
+    _, report = compile_cubin(layout_codes(network, CIFAR, planes)[0].text, architecture)
+    assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report

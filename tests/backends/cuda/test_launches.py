@@ -16,6 +16,7 @@ from convkernels.plan import make_plan
 from tests.peers import relative_error
 
 from .emulator import EmulatedCuPy
+from .test_layouts import POOLED_WITHIN
 from .test_values import draw
 
 # Every kind of step, on slabs that take two warps.
@@ -59,10 +60,11 @@ def test_slabs_too_large_for_the_chip_give_the_same_values(gpu):
 def test_batches_fit_the_free_memory(gpu):
     engine = open_engine("cuda", make_plan((NETWORK,), IMAGES.shape[1:]), True, "float32", 1, None)
     batch = engine.prepare(IMAGES)
-    at_once = engine.cross(batch, batch, False, lambda pairs: None)
+    at_once = engine.cross(batch, batch, False, lambda pairs: None).get()
     assert gpu.launches[-1].blocks == 9
     gpu.memory, gpu.launches = gpu.used + 15_000, []
-    np.testing.assert_array_equal(engine.cross(batch, batch, False, lambda pairs: None), at_once)
+    in_parts = engine.cross(batch, batch, False, lambda pairs: None).get()
+    np.testing.assert_array_equal(in_parts, at_once)
     assert max(launch.blocks for launch in gpu.launches) < 9
     gpu.memory = gpu.used + 5_000
     with pytest.raises(ValueError, match=r"too much for the GPU.*backend='cpu'"):
@@ -72,7 +74,7 @@ def test_batches_fit_the_free_memory(gpu):
 def test_products_come_in_blocks(gpu, monkeypatch):
     features = PatchFeatures(40, size=3).fit(IMAGES, channel_axis=-1)
     expected = kernel(backend="reference", features=features)
-    monkeypatch.setattr("convkernels.backends.cuda.CudaEngine._product_pairs", lambda *_: 4)
+    monkeypatch.setattr("convkernels.backends.cuda.feeds.LinkProducts._pairs", lambda *_: 4)
     assert relative_error(kernel(features=features), expected) < 5e-4
     assert max(launch.blocks for launch in gpu.launches) == 2
 
@@ -81,9 +83,9 @@ def test_products_come_in_blocks(gpu, monkeypatch):
 def test_short_launches_report_progress(gpu, monkeypatch, lower, pairs):
     engine = open_engine("cuda", make_plan((NETWORK,), IMAGES.shape[1:]), True, "float32", 1, None)
     batch, few, many = engine.prepare(IMAGES), [], []
-    expected = engine.cross(batch, batch, lower, few.append)
+    expected = engine.cross(batch, batch, lower, few.append).get()
     monkeypatch.setattr(runner, "_LAUNCH_WORK", 1)
-    np.testing.assert_array_equal(engine.cross(batch, batch, lower, many.append), expected)
+    np.testing.assert_array_equal(engine.cross(batch, batch, lower, many.append).get(), expected)
     assert len(many) > 2 * len(few)
     assert sum(few) == pytest.approx(pairs) == sum(many)
 
@@ -113,7 +115,7 @@ def test_the_emulator_notices_a_barrier_that_some_threads_miss(gpu):
 
 def run_sanitized():
     """All the paths, and then a planted bug, which must end the process."""
-    gpu = sys.modules["cupy"] = EmulatedCuPy(sanitize=True)
+    sys.modules.update((gpu := EmulatedCuPy(sanitize=True)).modules)
     features = PatchFeatures(40, size=3).fit(IMAGES, channel_axis=-1)
     np.testing.assert_allclose(kernel(), kernel(backend="reference"), rtol=1e-4)
     kernel(features=features, normalize=True)
@@ -122,8 +124,16 @@ def run_sanitized():
     gpu.shared_bytes = 48 * 1024
     strided = ck.Conv(4, 3, 2, dilation=2), ck.Erf(), ck.LocalAvgPool(1, padding="circular")
     ck.kernel(ck.Sequential(*strided, ck.Dense()), draw(3, 7, 9), dtype="float64", backend="cuda")
+    oblong = draw(3, 5, 10, 3)
+    features = PatchFeatures(40, size=3).fit(oblong, channel_axis=-1)
+    options = {"backend": "cuda", "channel_axis": -1}
+    gpu.launches.clear()
+    ck.kernel(POOLED_WITHIN, oblong, kind="ntk", **options)
+    ck.kernel(ck.presets.lap_net(1, 1), oblong, features=features, **options)
+    ck.kernel(ck.Sequential(ck.Conv(4, 2, 3), ck.ReLU(), ck.Dense()), oblong, **options)
+    assert {"run_sheets", "gather", "run_columns"} <= {launch.name for launch in gpu.launches}
     print("clean", flush=True)
-    gpu = sys.modules["cupy"] = EmulatedCuPy(sanitize=True)  # with no kernels compiled yet
+    sys.modules.update((gpu := EmulatedCuPy(sanitize=True)).modules)  # with no kernels compiled yet
     gpu.edit = lambda code: code.replace("return 1 + number * area", "return 2 + number * area")
     kernel()
 

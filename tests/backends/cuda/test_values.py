@@ -64,7 +64,7 @@ def test_slabs_with_more_strips_than_a_block_has_threads(gpu):
     assert max(launch.shared for launch in gpu.launches) == (1 + 2 * 37 * 35) * 32
 
 
-def test_a_sweep_gives_every_output():
+def test_a_sweep_gives_every_output(gpu):
     networks = [ck.presets.lap_net(depth, radius) for depth in (1, 2) for radius in (0, 1, 2)]
     spec = KernelSpec((*networks, networks[0]), ("nngp", "ntk"), ("none", "mirror"))
     actual, expected = (
@@ -73,6 +73,7 @@ def test_a_sweep_gives_every_output():
     )
     for output, *values in zip(spec.outputs, actual, expected, strict=True):
         assert relative_error(*values) < TOLERANCE["float32", output.kind]
+    assert "run_sheets" in {launch.name for launch in gpu.launches}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

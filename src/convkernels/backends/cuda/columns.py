@@ -15,7 +15,7 @@ from .work import Launcher, Work, ints
 _WARPS = 8
 _ROOMY, _MOST_VALUES = 128, 192  # of a lane's 255 registers, for the slab
 _MOST_TAPS = 9
-_MOST_KINDS = 24  # of step. Each is written out in full, so more would take long to compile.
+_MOST_KINDS = 28  # of step. Each is written out in full, so more would take long to compile.
 
 
 def _pixels(axis: Axis) -> np.ndarray:

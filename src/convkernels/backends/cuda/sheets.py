@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,12 +49,14 @@ class Sheets:
             and all(step.source != first.target for step in rest if isinstance(step, Pool))
         ):
             return None
-        chain: list[Load | Pass] = [first, *passes]
-        for step, (source, _) in zip(passes, pairwise(chain), strict=True):
+        sources: list[Load | Pass] = [first, *passes[:-1]]
+        for step, source in zip(passes, sources, strict=True):
+            summary = step.summary if step.recipe.activation else 0
             if not (
                 has_formula(step.recipe)
                 and step.recipe.weighted
                 and (step.source, step.skip, step.width) == (source.target, None, width)
+                and summary + height * width <= plan.summary_size
                 and is_box(step.rows, source.rows, height)
                 and is_box(step.cols, source.cols, width)
             ):

@@ -17,7 +17,7 @@ _LEAST_SIDE = 16  # below this, a sheet's fixed costs outweigh its cells
 
 def is_box(axis: Axis, source: Axis, side: int) -> bool:
     """Whether each link sums itself and its two neighbours, with zeros beyond the image."""
-    if axis.sources.shape[1] != 3 or np.sum(axis.pixels[:, 0] == axis.pixels[:, 1]) != side:
+    if axis.sources.shape[1] != 3 or not len(axis):
         return False
     wanted = axis.pixels[:, None] + np.arange(-1, 2)[:, None]  # (links, taps, 2)
     inside = ((wanted >= 0) & (wanted < side)).all(axis=2)
