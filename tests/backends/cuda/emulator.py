@@ -164,6 +164,9 @@ class _Kernel:
     def __init__(self, gpu, name, library):
         self._gpu, self._name, self._library = gpu, name, library
 
+    def compile(self):
+        pass
+
     def __call__(self, grid, block, arguments, shared_mem):
         gpu, library, (blocks,), (threads,) = self._gpu, self._library, grid, block
         assert 0 < blocks < 2**31

@@ -89,7 +89,8 @@ def _instructions(listing):
 def instructions_per_cell(listing):
     """For each recipe, the shortest way once round the loop over the layers.
 
-    Each cell has one square root, so the blocks that take roots are the recipes' bodies.
+    Each cell has one square root, so the blocks that take roots are the recipes' bodies. The way
+    back to the first layer of sheets.cu includes setting up a sheet, so its count is the largest.
     """
     code = _instructions(listing)
     edges = []
@@ -107,13 +108,8 @@ def instructions_per_cell(listing):
         way = [first]
         while before[way[-1]] >= 0:
             way.append(before[way[-1]])
-        # The way back to a pooled stack's first layer leads through its loads.
-        if np.isfinite(distances[first]) and _barriers(code, way) <= 1 and len(others) > 8:
+        if np.isfinite(distances[first]) and len(others) > 8:
             yield len(way) / (len(others) + 1)
-
-
-def _barriers(code, way):
-    return sum(code[at][0].startswith("BAR") for at in way)
 
 
 def _disassemble(nvdisasm, cubin):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import convkernels as ck
 from benchmarks import gpu as benchmark
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, GpuJob
 from tests.peers import CASES
 
 SMALL = [
@@ -12,19 +12,25 @@ SMALL = [
     WORKLOADS[2]._replace(image_shape=(6, 6, 1), kind="nngp"),
     WORKLOADS[-1]._replace(image_shape=(4, 4, 3)),
 ]
+JOBS = [
+    GpuJob(SMALL[1], 4, 1.0),
+    GpuJob(SMALL[1]._replace(network=ck.presets.lap_net(1, 1)), 3, 1.0, 130, "float16"),
+]
+QUICK = {"seconds": 0, "matrix_side": 8, "points": 40}
 
 
 def test_the_benchmark_runs(gpu, capsys):
-    assert benchmark.main({"flatten": CASES["flatten"]}, SMALL, seconds=0, matrix_side=8) == 0
+    assert benchmark.main({"flatten": CASES["flatten"]}, SMALL, JOBS, **QUICK) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert sum(line.endswith(" ok") for line in lines) == 4 + 3 + 2
+    assert sum(line.endswith(" ok") for line in lines) == 4 + 3 + 2 + 2 + 3
+    assert sum("on the device |" in line for line in lines) == len(JOBS)
     assert [line.count("| - ") for line in lines[-3:]] == [0, 0, 2]  # Myrtle has no baseline
 
 
 def test_the_benchmark_fails_on_a_wrong_value(gpu, capsys):
     case = CASES["flatten"]
     wrong = case._replace(expected={"nngp": case.expected["nngp"] * 1.001})
-    assert benchmark.main({"flatten": wrong}, [], seconds=0, matrix_side=8) == 1
+    assert benchmark.main({"flatten": wrong}, [], [], **QUICK) == 1
     assert "WRONG" in capsys.readouterr().out
 
 

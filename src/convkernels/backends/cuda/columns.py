@@ -1,7 +1,6 @@
 """The layout for the slab of displacement 0: unpooled networks, and every image's variances."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from .work import Launcher, Work, ints
 _WARPS = 8
 _ROOMY, _MOST_VALUES = 128, 192  # of a lane's 255 registers, for the slab
 _MOST_TAPS = 9
-_MOST_KINDS = 28  # of step. Each is written out in full, so more would take long to compile.
+_MOST_KINDS = 32  # of step; the ResNet GP has 27. Each is written out, and takes time to compile.
 
 
 def _pixels(axis: Axis) -> np.ndarray:
@@ -77,10 +76,7 @@ class Columns:
         self._buffers = stage.buffers(in_place=lambda step: True)
         self._makers = {s.target: s for s in stage.steps if not isinstance(s, Pool)}
         passes = [step for step in stage.steps if isinstance(step, Pass)]
-        # A gain of 1 changes no bit, and a residual network has many kinds of step as it is.
-        residual = any(step.skip is not None for step in passes)
-        self._recipe_of = {s: replace(s.recipe, affine=s.recipe.affine or residual) for s in passes}
-        self._recipes = list(dict.fromkeys(self._recipe_of.values()))
+        self._recipes = list(dict.fromkeys(step.recipe for step in passes))
         self._kinds: dict[str, int] = {}  # by their code
         self._steps: list[tuple[int, int, int]] = []  # a readout's offset is its tensor for now
         self._constants: list[tuple[float, float, float]] = []
@@ -122,7 +118,7 @@ class Columns:
         table = np.full((under.shape[1] - len(own), WARP), -1)
         table[:, columns] = np.delete(under, own, axis=1).T
 
-        recipe = f"Recipe{self._recipes.index(self._recipe_of[step])}"
+        recipe = f"Recipe{self._recipes.index(step.recipe)}"
         lines = [f"PASS({recipe}, {len(table)}, {len(own)}, {step.width});"]
         down = _under(step.rows, source.rows)
         buffer = self._buffers[step.source]
