@@ -135,7 +135,7 @@ def main(nvdisasm, *architectures):
             if "RECORDS = 1" in code.text:
                 line += " (variances)"
             elif counts := sorted(instructions_per_cell(_disassemble(nvdisasm, cubin))):
-                line += "; instructions a cell: " + " ".join(f"{each:.1f}" for each in counts)
+                line += "; instructions a cell: " + " ".join(f"{each:.2f}" for each in counts)
             print(line, flush=True)
     return int(spills > 0)
 

@@ -4,7 +4,8 @@
 // rows are written out by columns.py, so any filter, stride or padding fits. Warps never wait for
 // one another. Those of a block have tasks with the same images, and share them in the L1 cache.
 //
-// With RECORDS, a warp takes one image with itself, and writes its summaries.
+// With RECORDS, a warp takes one image with itself, and writes its summaries. With SUMMED, plane 1
+// holds K + Theta, as in sheets.cu.
 
 constexpr int PAIRS = X_EACH * Z_EACH, WARPS_PER_TASK = RECORDS ? 2 : 4 / PAIRS;
 
@@ -69,7 +70,10 @@ INLINE void read_out(const Cells (&rows)[ROWS], const float* weights, double* su
     const int lane = threadIdx.x % WARP;
     UNROLLED for (int p = 0; p < PAIRS; ++p) UNROLLED for (int k = 0; k < PLANES; ++k) {
         float sum = 0;
-        UNROLLED for (int r = 0; r < COUNT; ++r) sum = fmaf(weights[r], rows[r].of[p][k], sum);
+        UNROLLED for (int r = 0; r < COUNT; ++r) {
+            const float* cell = rows[r].of[p];
+            sum = fmaf(weights[r], SUMMED && k ? cell[k] - cell[0] : cell[k], sum);
+        }
         sum = sum_of_lanes(sum * weights[WARP + lane]);
         if (lane == 0) sums[4 * k + p] = sum;
     }
@@ -111,6 +115,9 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, 1) run_columns(
             left += 2 * HEIGHT * WIDTH, right += 2 * HEIGHT * WIDTH;
         }
     }
+    if (SUMMED)
+        UNROLLED for (int r = 0; r < HEIGHT; ++r) UNROLLED for (int p = 0; p < PAIRS; ++p)
+            v[0][r].of[p][PLANES - 1] = v[0][r].of[p][0];
 
     Two* const x_own = reinterpret_cast<Two*>(x_summaries) + 2 * x * summary_size + a;
     Two* const z_own = reinterpret_cast<Two*>(z_summaries) + 2 * z * summary_size + b;

@@ -1,13 +1,14 @@
 """The layout for the slab of displacement 0: unpooled networks, and every image's variances."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from ...plan import Axis, Load, Pass, Plan, Pool, Program, Stage, Terms
 from .device import Device
-from .register_source import assemble, has_formula, plain_recipe
+from .register_source import assemble, has_formula, plain_recipe, summed_recipe
 from .tables import WARP
 from .work import Launcher, Work, ints
 
@@ -98,9 +99,10 @@ class Columns:
         constants |= {"PLANES": planes, "X_EACH": 1 + pairs // 4, "Z_EACH": min(pairs, 2)}
         constants |= {"WARPS": _WARPS, "RECORDS": records, "PRODUCTS": products}
         cases = (f"case {number}: {{ {code} break; }}" for code, number in self._kinds.items())
-        parts = [
-            plain_recipe(f"Recipe{k}", r, planes, records) for k, r in enumerate(self._recipes)
-        ]
+        summed = planes == 2 and all(r.weighted and r.skip is None for r in self._recipes)
+        constants["SUMMED"] = summed
+        write = summed_recipe if summed else partial(plain_recipe, records=records)
+        parts = [write(f"Recipe{k}", recipe, planes) for k, recipe in enumerate(self._recipes)]
         parts.append(" \\\n".join(["#define EACH_STEP", *cases]))
         self.codes = [assemble("columns.cu", "run_columns", constants, parts)]
 
