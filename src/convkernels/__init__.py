@@ -7,24 +7,36 @@ from . import presets
 from ._version import __version__
 from .layers import (
     GELU,
+    Abs,
     AvgPool,
     Conv,
+    Cos,
     Dense,
+    Elementwise,
     Erf,
     Exponential,
     GaussianPool,
     GlobalAvgPool,
     Layer,
+    LayerNorm,
     LeakyReLU,
     LocalAvgPool,
     ReLU,
     Residual,
     Sequential,
+    Sign,
+    Sin,
 )
 from .network_file import from_json, to_json
 
 if TYPE_CHECKING:
-    from .estimators import ConvKernel, KernelClassifier, KernelFeatures, KernelRegressor
+    from .estimators import (
+        ConvKernel,
+        GradientFlow,
+        KernelClassifier,
+        KernelFeatures,
+        KernelRegressor,
+    )
     from .experiments.sweep import sweep
     from .features import ZCA, LocalZCA, PatchFeatures
     from .gram import kernel, kernel_diag
@@ -32,6 +44,7 @@ if TYPE_CHECKING:
 # These need NumPy, LLVM or scikit-learn, so they are imported on first use.
 _LAZY = {
     "ConvKernel": "estimators",
+    "GradientFlow": "estimators",
     "KernelClassifier": "estimators",
     "KernelFeatures": "estimators",
     "KernelRegressor": "estimators",
@@ -46,18 +59,23 @@ _LAZY = {
 __all__ = [
     "GELU",
     "ZCA",
+    "Abs",
     "AvgPool",
     "Conv",
     "ConvKernel",
+    "Cos",
     "Dense",
+    "Elementwise",
     "Erf",
     "Exponential",
     "GaussianPool",
     "GlobalAvgPool",
+    "GradientFlow",
     "KernelClassifier",
     "KernelFeatures",
     "KernelRegressor",
     "Layer",
+    "LayerNorm",
     "LeakyReLU",
     "LocalAvgPool",
     "LocalZCA",
@@ -65,6 +83,8 @@ __all__ = [
     "ReLU",
     "Residual",
     "Sequential",
+    "Sign",
+    "Sin",
     "__version__",
     "from_json",
     "kernel",

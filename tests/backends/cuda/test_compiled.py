@@ -3,6 +3,7 @@
 import re
 import sys
 
+import numpy as np
 import pytest
 
 import convkernels as ck
@@ -54,3 +55,8 @@ def test_the_layouts_stay_in_registers(architecture, network, planes):
     """``python -m tests.backends.cuda.nvrtc`` compiles them all, for both architectures."""
     _, report = compile_cubin(layout_codes(network, CIFAR, planes)[0].text, architecture)
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
+
+
+def test_an_oblong_filter_and_a_fitted_activation_compile():
+    network = ck.Sequential(ck.Conv((1, 2)), ck.Elementwise(np.tanh), ck.GlobalAvgPool())
+    assert compile_cubin(source(variant_of(network, (6, 6, 1))), "sm_90")[0].startswith(b"\x7fELF")
