@@ -70,7 +70,7 @@ def variant_of(network, shape, dtype="float32", planes=2, records=False, on_chip
 
 def layout_codes(network, shape, planes, products=False):
     routes = register_routes(make_plan((network,), shape), planes, products)
-    return [code for route in routes for layout in route.layouts for code in layout.codes]
+    return [code for route in routes or () for layout in route.layouts for code in layout.codes]
 
 
 def _instructions(listing):

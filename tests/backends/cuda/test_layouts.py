@@ -80,7 +80,8 @@ def test_random_networks(gpu, make, name, seed):
 
 @pytest.mark.parametrize("load", WORKLOADS, ids=lambda load: load.name)
 def test_the_papers_networks_have_a_layout(load):
-    assert register_routes(make_plan((load.network,), load.image_shape), 2, False)
+    routes = register_routes(make_plan((load.network,), load.image_shape), 2, False)
+    assert (routes is None) == (load.name == "ResNet GP")  # which would be slow to compile
 
 
 @pytest.mark.parametrize(

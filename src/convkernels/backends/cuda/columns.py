@@ -15,7 +15,8 @@ from .work import Launcher, Work, ints
 _WARPS = 8
 _ROOMY, _MOST_VALUES = 128, 192  # of a lane's 255 registers, for the slab
 _MOST_TAPS = 9
-_MOST_KINDS = 32  # of step; the ResNet GP has 27. Each is written out, and takes time to compile.
+# Each kind of pass is written out row by row. The ResNet GP's 27 kinds take a minute to compile.
+_MOST_WRITTEN_ROWS = 160
 
 
 def _pixels(axis: Axis) -> np.ndarray:
@@ -67,9 +68,8 @@ class Columns:
         ):
             return None
         layout = cls(plan, stage, planes, records, products)
-        return (
-            layout if layout._values <= _MOST_VALUES and len(layout._kinds) <= _MOST_KINDS else None
-        )
+        written = sum(code.count("pass.finish(") for code in layout._kinds)
+        return layout if layout._values <= _MOST_VALUES and written <= _MOST_WRITTEN_ROWS else None
 
     def __init__(self, plan: Plan, stage: Stage, planes: int, records: bool, products: bool):
         self._plan, (height, width, channels) = plan, plan.image_shape
