@@ -101,8 +101,8 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, 1) run_columns(
         UNROLLED for (int r = 0; r < HEIGHT; ++r)
             v[0][r].of[0][0] = cov[r * (x_row_stride + z_row_stride)];
     } else {
-        const Two* left = reinterpret_cast<const Two*>(x_input + 2 * x * x_stride) + 2 * column + a;
-        const Two* right = reinterpret_cast<const Two*>(z_input + 2 * z * z_stride) + 2 * column + b;
+        auto left = reinterpret_cast<const Two*>(x_input + 2 * x * x_stride) + 2 * column + a;
+        auto right = reinterpret_cast<const Two*>(z_input + 2 * z * z_stride) + 2 * column + b;
         ROLLED for (int slot = 0; slot < slots; ++slot) {
             UNROLLED for (int r = 0; r < HEIGHT; ++r) {
                 const Couple xs = read<X_EACH>(left + 2 * r * WIDTH);

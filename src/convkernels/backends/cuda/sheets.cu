@@ -141,7 +141,8 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, 1) run_sheets(
     auto fetch = [&] {
         auto table = [&](const float* input, const float* summaries, long long couple) {
             return coming < slots
-                ? reinterpret_cast<const Couple*>(input) + (couple * slots + coming) * HEIGHT * WIDTH
+                ? reinterpret_cast<const Couple*>(input)
+                    + (couple * slots + coming) * HEIGHT * WIDTH
                 : reinterpret_cast<const Couple*>(summaries) + couple * summary_size
                     + layers[coming - slots].summary;
         };
