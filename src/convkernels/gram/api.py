@@ -78,7 +78,7 @@ def kernel(
     ----------
     net : Layer
         A network that ends with a single pixel, usually by `Dense` or `GlobalAvgPool`.
-    X, Z : array or CPU tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
+    X, Z : array or tensor of shape (N, H, W), (N, H, W, C) or (N, C, H, W)
         Images of any real dtype, taken as they are. Without ``Z``, one triangle is computed and
         mirrored. A network with no convolution or pool takes (N, F) vectors too, and one with a
         size such as ``(5,)`` takes (N, L, C) or (N, L) signals.
@@ -111,8 +111,8 @@ def kernel(
     """
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
-    x = as_inputs(axes_of(net), X, channel_axis, "X")
-    z = None if Z is None or Z is X else as_inputs(axes_of(net), Z, channel_axis, "Z")
+    x = as_inputs(axes_of(net), X, channel_axis, "X", gpu=True)
+    z = None if Z is None or Z is X else as_inputs(axes_of(net), Z, channel_axis, "Z", gpu=True)
     gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
     if (size := math.prod(gram.shape) * np.dtype(dtype).itemsize) > available_memory():
         raise ValueError(
@@ -149,7 +149,7 @@ def kernel_diag(
     """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
-    x = as_inputs(axes_of(net), X, channel_axis)
+    x = as_inputs(axes_of(net), X, channel_axis, gpu=True)
     with showing(progress):
         diagonals = Gram(spec, x, None, Runtime(backend, n_jobs)).diagonal()
     return diagonals[0] if isinstance(kind, str) else tuple(diagonals)
