@@ -63,7 +63,7 @@ def _with_bias(xp: Any, x: Any, bias: float) -> Any:
 def _normalized(xp: Any, x: Any) -> Any:
     peaks = xp.abs(x).max(axis=-1, keepdims=True)
     x = x / xp.where(peaks > 0, peaks, 1)  # so that the squares neither overflow nor vanish
-    return x / xp.maximum(xp.linalg.norm(x, axis=-1, keepdims=True), 1)
+    return x / xp.maximum(xp.sqrt(xp.einsum("...c,...c->...", x, x)), 1)[..., None]
 
 
 def _patches(step: Patches, xp: Any) -> Operation:

@@ -9,7 +9,7 @@ from tests.samples import X_TEST, X, Y
 BODY = ck.Sequential(ck.Conv(3, bias_var=0.1), ck.Erf())
 NET = ck.Sequential(
     *(ck.Conv(3), ck.ReLU(), ck.AvgPool(2), ck.Residual(BODY)),
-    *(ck.Conv(3), ck.Exponential(2), ck.GaussianPool(3), ck.Dense()),
+    *(ck.Conv(3), ck.LayerNorm(), ck.Exponential(2), ck.GaussianPool(3), ck.Dense()),
 )
 
 
