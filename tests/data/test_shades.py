@@ -208,6 +208,17 @@ def test_a_tiffs_missing_parts_are_not_read_as_black(tmp_path, layout):
         load(tmp_path)
 
 
+def test_a_tiff_whose_pages_loop_is_read_once(tmp_path):
+    image = np.arange(16, dtype=np.uint8).reshape(4, 4)
+    tifffile.imwrite(path := tmp_path / "a.tif", image, metadata=None, byteorder="<")
+    content = bytearray(path.read_bytes())
+    first = int.from_bytes(content[4:8], "little")
+    following = first + 2 + 12 * content[first]
+    content[following : following + 4] = content[4:8]
+    path.write_bytes(content)
+    assert_array_equal(load(tmp_path).train.images[0, ..., 0], image)
+
+
 def test_bad_tiffs_are_named(tmp_path):
     tifffile.imwrite(tmp_path / "nan.tif", np.full((4, 4), np.nan))
     tifffile.imwrite(tmp_path / "cut.tif", pixels(30, 30))

@@ -31,7 +31,7 @@ def decode(file: IO[bytes], eight_bits: bool) -> Picture | str:
     import tifffile
 
     with tifffile.TiffFile(file) as tiff:
-        if not tiff.pages:
+        if len(tiff.pages) == 0:  # counting also cuts a chain of pages that loops
             raise ValueError("it is truncated or damaged")
         series: Any = tiff.series[0]
         page = series.keyframe
