@@ -63,7 +63,7 @@ class Gram:
             )
         # What normalising divides by, kept as it is found. NaN is not yet known.
         self.z_diagonal = np.full(self.shape[::2], np.nan) if z_diagonal is None else z_diagonal
-        self._x_diagonal = self.z_diagonal if self.symmetric else np.full(self.shape[:2], np.nan)
+        self.x_diagonal = self.z_diagonal if self.symmetric else np.full(self.shape[:2], np.nan)
         self._recent: dict[int, tuple[slice, Operand]] = {}  # the last block of each axis
 
     @property
@@ -130,7 +130,7 @@ class Gram:
         block = self.region(tile)[axis]
         if axis not in self._recent or self._recent[axis][0] != block:
             self._recent.pop(axis, None)  # before the next is allocated
-            diagonal = (self._x_diagonal, self.z_diagonal)[axis][:, block]
+            diagonal = (self.x_diagonal, self.z_diagonal)[axis][:, block]
             known = not np.isnan(diagonal).any()
             images = (self.x, self.z)[axis][block]
             operand = self.evaluator.prepare(images, diagonal if known else None)

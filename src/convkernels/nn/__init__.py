@@ -10,6 +10,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from .blur import BoxBlur
+from .differentiable import kernel
 from .twin import finite
 
-__all__ = ["BoxBlur", "finite"]
+__all__ = ["BoxBlur", "finite", "kernel"]

@@ -28,6 +28,8 @@ class Chain:
     bias: float = 0.0
     skip_gain: float = 0.0
     summary: int = 0
+    weight_var: float = 0.0
+    scale: float = 1.0
 
     @property
     def taps(self) -> PerAxis:
@@ -116,6 +118,7 @@ def _scale_chain(
     else:
         scale = natural
     chain.gain, chain.bias = natural / scale, bias / scale
+    chain.weight_var, chain.scale = conv.weight_var if conv else 0.0, scale
     result_scale = scale * (activation.factor or 1.0) if activation else scale
 
     joins_last = isinstance(chain.nodes[-1], Add)

@@ -100,6 +100,8 @@ class Pass:
     width: int
     rows: Axis
     cols: Axis
+    weight_var: float = 0.0  # the layer's, to which the gain is proportional
+    scale: float = 1.0  # the layer's bias_var is the bias times this
 
 
 @dataclass(frozen=True, eq=False)

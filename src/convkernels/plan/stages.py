@@ -90,6 +90,8 @@ def _steps(
                 width=node.shape[1],
                 rows=rows,
                 cols=cols,
+                weight_var=chain.weight_var,
+                scale=chain.scale,
             )
         else:
             tensor = tensors[node] if isinstance(node, Mix) else None

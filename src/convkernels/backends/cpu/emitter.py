@@ -240,6 +240,10 @@ class Emitter:
         builder = self.builder
         return self.each(lambda p, q: builder.select(builder.fcmp_ordered(">", p, q), p, q), a, b)
 
+    def where_greater(self, a: Operand, b: Operand, yes: Operand, no: Operand) -> Vector:
+        select, compare = self.builder.select, self.builder.fcmp_ordered
+        return self.each(lambda p, q, *either: select(compare(">", p, q), *either), a, b, yes, no)
+
     def abs(self, a: Vector) -> Vector:
         return self._intrinsic("fabs", a)
 

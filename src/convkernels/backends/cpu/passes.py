@@ -31,9 +31,10 @@ class Variant(NamedTuple):
     span: int = 1  # such columns at a time, 1 or 2
     record: bool = False  # the slab holds variances, and their summaries are to be stored
     rider: Recipe | None = None  # see `patterns.with_riders`
+    finisher: "Finisher | None" = None  # in place of the usual one; see reverse_loops.py
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """The addresses that belong to one cell of the result."""
 
     x: Int  # the images' summaries
@@ -42,7 +43,7 @@ class _Place(NamedTuple):
     target: Int
 
 
-class _Finisher:
+class Finisher:
     """Writes all of a pass that comes after the sum over taps."""
 
     def __init__(self, slab: Slab, recipe: Recipe, variant: Variant) -> None:
@@ -55,26 +56,26 @@ class _Finisher:
         )
         self.constants = gain, bias, skip_gain
 
-    def row(self, r: Int, row: Int) -> _Place:
+    def row(self, r: Int, row: Int) -> Place:
         """The place of the row's first cell, given its position and its entry in the table."""
         frame, pitch = self.slab.frame, self.slab.pitch
         x, z = frame[Frame.X] + row[Link.X], frame[Frame.Z] + row[Link.Z]
-        return _Place(x, z, self.skip + row[Link.SKIP] * pitch, self.target + r * pitch)
+        return Place(x, z, self.skip + row[Link.SKIP] * pitch, self.target + r * pitch)
 
-    def looked_up(self, row: _Place, c: Int, col: Int) -> _Place:
+    def looked_up(self, row: Place, c: Int, col: Int) -> Place:
         """The place of a column within the row, from its entry in the table."""
         x, z, skip = row.x + col[Link.X], row.z + col[Link.Z], row.skip + col[Link.SKIP]
-        return _Place(x, z, skip, row.target + c * self.slab.cell)
+        return Place(x, z, skip, row.target + c * self.slab.cell)
 
-    def regular(self, row: _Place) -> Callable[[Int], _Place]:
+    def regular(self, row: Place) -> Callable[[Int], Place]:
         """The place of each column, where they simply follow one another."""
         cols, line = self.slab.line(1)
         first = cols + line[Line.FIRST]
         x, z = row.x + first[Link.X], row.z + first[Link.Z]
 
-        def place(c: Int) -> _Place:
+        def place(c: Int) -> Place:
             offset = c * self.slab.cell
-            return _Place(
+            return Place(
                 x=x + c * 2 * self.x_slot,  # a summary takes two slots
                 z=z + c * 2 * self.z_slot,
                 skip=row.skip + offset,
@@ -83,7 +84,7 @@ class _Finisher:
 
         return place
 
-    def finish(self, total: Cell, at: _Place) -> None:
+    def finish(self, total: Cell, at: Place) -> None:
         slab = self.slab
         absent = [slab.m.constant(-0.0)] * (slab.layout.planes - len(total))  # adding −0 is free
         cell = self._apply(self.recipe, total + absent, at)
@@ -91,11 +92,11 @@ class _Finisher:
         if self.variant.rider:
             slab.write(self._apply(self.variant.rider, cell, at), at.skip)
 
-    def _apply(self, recipe: Recipe, cell: Cell, at: _Place) -> Cell:
+    def _apply(self, recipe: Recipe, cell: Cell, at: Place) -> Cell:
         skip, summaries = partial(self.slab.read, at.skip), partial(self._summaries, recipe, at)
         return finish_cell(self.slab.m, recipe, cell, self.constants, skip, summaries)
 
-    def _summaries(self, recipe: Recipe, at: _Place, cov: Vector) -> tuple[Two, Two]:
+    def _summaries(self, recipe: Recipe, at: Place, cov: Vector) -> tuple[Two, Two]:
         slab = self.slab
         if self.variant.record and recipe.activation:
             own = FORMULAS[recipe.activation].summarize(slab.m, cov)
@@ -114,7 +115,7 @@ class _RowByRow:
     def __init__(self, slab: Slab, recipe: Recipe, variant: Variant) -> None:
         self.slab, self.m = slab, slab.m
         self.taps, self.variant = recipe.taps, variant
-        self.finisher = _Finisher(slab, recipe, variant)
+        self.finisher = variant.finisher or Finisher(slab, recipe, variant)
         self.source = slab.scratch(slab.step[Word.SOURCE])
         self.zero_row = slab.scratch(slab.frame[Frame.ZERO_ROW])
         self.even_sums = slab.scratch(slab.frame[Frame.SUMS])
@@ -172,14 +173,14 @@ class _RowByRow:
         total = _sum(slab, [row + c * slab.cell for row in rows], self.variant.planes)
         slab.write(total, sums + c * slab.cell)
 
-    def _finish_row(self, start: _Place, sums: Int, look_ahead: _LookAhead) -> None:
+    def _finish_row(self, start: Place, sums: Int, look_ahead: _LookAhead) -> None:
         """Sum a row's vertical ``sums`` horizontally, and finish its cells."""
         if self.variant.lead is None:
             self._looked_up_columns(start, sums, look_ahead)
         else:
             self._regular_columns(start, sums, look_ahead, self.variant.lead)
 
-    def _looked_up_columns(self, start: _Place, sums: Int, look_ahead: _LookAhead) -> None:
+    def _looked_up_columns(self, start: Place, sums: Int, look_ahead: _LookAhead) -> None:
         with self.slab.links(1, self.taps) as (c, col):
             place = self.finisher.looked_up(start, c, col)
             cells = [sums + col[Link.SOURCES + tap] for tap in range(self.taps)]
@@ -189,7 +190,7 @@ class _RowByRow:
         with self.m.loop(self.col_count, self.reach) as c:  # the source is wider, as with a stride
             look_ahead(c)
 
-    def _regular_columns(self, start: _Place, sums: Int, look_ahead: _LookAhead, lead: int) -> None:
+    def _regular_columns(self, start: Place, sums: Int, look_ahead: _LookAhead, lead: int) -> None:
         slab, planes, span = self.slab, self.variant.planes, self.variant.span
         place_of = self.finisher.regular(start)
 
@@ -231,7 +232,7 @@ def slide_pass(slab: Slab, recipe: Recipe, variant: Variant) -> None:
     `run_pass` keeps five, which saves 6 to 20%. It adds in the same order.
     """
     m, planes = slab.m, variant.planes
-    finisher = _Finisher(slab, recipe, variant)
+    finisher = variant.finisher or Finisher(slab, recipe, variant)
     source = slab.scratch(slab.step[Word.SOURCE])
     carried_row = slab.scratch(slab.frame[Frame.SUMS])
     zero_row = slab.scratch(slab.frame[Frame.ZERO_ROW])
