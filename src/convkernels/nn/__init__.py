@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
 
 from .blur import BoxBlur
 from .differentiable import kernel
+from .empirical import empirical_kernel
 from .twin import finite
 
-__all__ = ["BoxBlur", "finite", "kernel"]
+__all__ = ["BoxBlur", "empirical_kernel", "finite", "kernel"]
