@@ -90,12 +90,9 @@ class _Total:
         if wanted.variances:
             plan = make_plan((with_variances(network, self.keys),), plan.image_shape)
         threads = thread_count(gram.runtime.n_jobs)
-        self.engine = partial(
-            CpuBackward, plan, kind == "ntk", self.dtype, threads, weights=wanted.variances
-        )
-        self.side = (
-            max(int(_BLOCK_BYTES * len(evaluator.views) / gram.prepared_bytes) // 64, 1) * 64
-        )
+        self.engine = CpuBackward(plan, kind == "ntk", self.dtype, threads, wanted.variances)
+        fitting = int(_BLOCK_BYTES * len(evaluator.views) / gram.prepared_bytes)
+        self.side = max(fitting // 32, 1) * 32  # whole tasks
         self.images, of_x = (gram.x, gram.z), np.zeros(gram.x.shape)
         of_z = of_x if gram.symmetric else np.zeros(gram.z.shape)
         self.found = Gradient(of_x, of_z, np.zeros((len(self.keys), 2)))
@@ -104,14 +101,15 @@ class _Total:
         return [slice(k, k + self.side) for k in range(0, len(self.images[which]), self.side)]
 
     def add_matrix(self, seeds: np.ndarray) -> None:
-        run = self.engine((self.wanted.x, self.wanted.z)).cross
+        run = partial(self.engine.cross, sides=(self.wanted.x, self.wanted.z))
+        second = 0 if self.found.z is self.found.x else 1
         for rows, cols in product(self._blocks(0), self._blocks(1)):
-            self._add(run, seeds[rows, cols], (0, rows), (1, cols))
+            self._add(run, seeds[rows, cols], (0, rows), (second, cols))
 
     def add_diagonal(self, which: int, seeds: np.ndarray) -> None:
         if self.wanted[which] or self.wanted.variances:
             for block in self._blocks(which):
-                self._add(self.engine((True, True)).paired, seeds[block], *[(which, block)] * 2)
+                self._add(self.engine.paired, seeds[block], *[(which, block)] * 2)
 
     def _add(
         self, run: Callable[..., "Gradients"], seeds: np.ndarray, *parts: tuple[int, slice]
@@ -122,6 +120,8 @@ class _Total:
         images = [np.asarray(self.images[which][block], self.dtype) for which, block in parts]
         for views in self.terms:
             x, z = map(view, images, views)
+            if parts[0] == parts[1] and views[0] == views[1]:
+                z = x  # which is then prepared once
             *of_images, of_weights = run(x, z, seeds / len(self.terms))
             for (which, block), turned, found in zip(parts, views, of_images, strict=True):
                 if found is not None:

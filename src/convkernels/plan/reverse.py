@@ -131,7 +131,9 @@ def reverse(program: Program, of_variances: bool, weights: bool) -> Reverse:
     for stage in reversed(body):
         both_ways = trip(stage, pools=weights and bool(tail) and stage is body[-1])
         if of_variances:
-            trips += [replace(both_ways, slabs="others"), replace(both_ways, slabs="variances")]
+            if stage.lines != (1, 1):
+                trips.append(replace(both_ways, slabs="others"))
+            trips.append(replace(both_ways, slabs="variances"))
         else:
             trips.append(both_ways)
     trips += [trip(stage, pools=True, unloads=False) for stage in tail if weights]

@@ -1,6 +1,6 @@
 """Gradients on the CPU: take tasks back through the kernels' program, then through the variances'.
 
-Each thread adds to its own copy of the adjoints, so their rounding depends on the number of threads.
+Each thread adds to its own copy of the adjoints, so rounding depends on the number of threads.
 """
 
 from collections import defaultdict
@@ -34,17 +34,14 @@ class Gradients(NamedTuple):
 class CpuBackward:
     """The gradient of Σ seeds × kernel, for the last plane of a plan with one network.
 
-    ``sides`` and ``weights`` say what is wanted. The weights' gradient needs both sides'.
+    ``weights`` asks for that in the layers' variances, besides the images.
     """
 
-    def __init__(
-        self, plan: Plan, ntk: bool, dtype: str, threads: int, sides: Sides, weights: bool
-    ) -> None:
+    def __init__(self, plan: Plan, ntk: bool, dtype: str, threads: int, weights: bool) -> None:
         self.engine = CpuEngine(plan, ntk, dtype, threads)
-        self.plan, self.weights = plan, weights
-        self.sides = (True, True) if weights else sides
+        self.plan, self.weights, self.room = plan, weights, available_memory() // 2
 
-    def cross(self, x: np.ndarray, z: np.ndarray, seeds: np.ndarray) -> Gradients:
+    def cross(self, x: np.ndarray, z: np.ndarray, seeds: np.ndarray, sides: Sides) -> Gradients:
         """Every x with every z. Tasks whose seeds are all 0 are left out."""
         layout = self.engine.layout.arranged_for(len(x), len(z), window=np.inf)
         height, width = layout.task_shape
@@ -55,14 +52,15 @@ class CpuBackward:
         top, left = np.nonzero(by_task.any(axis=(2, 3)))
         order = np.lexsort((top, left, top * height // _PANEL))
         top, left = top[order], left[order]
-        return self._run(layout, (x, z), (top * height, left * width), by_task[top, left])
+        return self._run(layout, (x, z), (top * height, left * width), by_task[top, left], sides)
 
     def paired(self, x: np.ndarray, z: np.ndarray, seeds: np.ndarray) -> Gradients:
         """x[k] with z[k]."""
         layout = self.engine.layout._replace(arrangement=Arrangement.PAIRED)
         starts = np.arange(0, len(x), layout.task_size)
         padded = np.pad(seeds, (0, -len(x) % layout.task_size))
-        return self._run(layout, (x, z), (starts, starts), padded.reshape(len(starts), -1))
+        by_task = padded.reshape(len(starts), -1)
+        return self._run(layout, (x, z), (starts, starts), by_task, (True, True))
 
     def _run(
         self,
@@ -70,15 +68,17 @@ class CpuBackward:
         images: tuple[np.ndarray, np.ndarray],
         starts: tuple[np.ndarray, np.ndarray],
         seeds: np.ndarray,
+        sides: Sides,
     ) -> Gradients:
         """``starts`` are each task's first x and first z, and ``seeds`` has a row for each task."""
+        sides = (True, True) if self.weights else sides  # the weights act on both's variances
         peak = np.abs(seeds).max(initial=0.0) or 1.0  # the loops get seeds near 1, for their range
         planes = np.zeros((len(seeds), layout.planes, layout.task_size))
         planes[:, -1] = seeds.reshape(planes[:, -1].shape) / peak
         x = self._prepare(images[0], layout)
         batches = x, x if images[1] is images[0] else self._prepare(images[1], layout)
         packed = list(map(Batch.regrouped, batches, layout.block_sizes))
-        tables = _tables(self.plan, self.plan.kernels, layout, self.sides, self.weights)
+        tables = _tables(self.plan, self.plan.kernels, layout, sides, self.weights)
         threads = self._threads(tables, len(seeds), sum(each.blocks.nbytes for each in packed))
         copies = [[_zeros_like(each.blocks) for each in packed] for _ in range(threads)]
         tasks = np.c_[
@@ -89,8 +89,9 @@ class CpuBackward:
         weights: Weights = defaultdict(lambda: np.zeros(2))
         _walk(tables, tasks, packed, copies, weights)
 
-        factor, pixels = peak * self.plan.scales[0], list[np.ndarray | None]([None, None])
-        for side in (side for side in (0, 1) if self.sides[side]):
+        factor = peak * self.plan.scales[0]
+        pixels: list[np.ndarray | None] = [None, None]
+        for side in (side for side in (0, 1) if sides[side]):
             total = copies[0][side]
             for copy in copies[1:]:
                 total += copy[side]
@@ -119,7 +120,7 @@ class CpuBackward:
         return by_image.reshape(-1, *batch.images.shape[1:])
 
     def _threads(self, tables: ReverseTables, tasks: int, adjoint_bytes: int) -> int:
-        each, room = tables.memory.size + adjoint_bytes, available_memory() // 2
+        each, room = tables.memory.size + adjoint_bytes, self.room
         if each > room:
             raise ValueError(
                 f"this network's gradient needs {size_text(each)} of working memory on images this "
