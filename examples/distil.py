@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 import convkernels as ck
 from convkernels import data, nn
 
-STEPS = 40  # more steps and more pictures do better
+STEPS = 20  # more steps and more pictures do better
 
 fashion = data.sample()
 train, test = fashion.train[:500], fashion.test[:500]
@@ -23,12 +23,14 @@ def scores(support, others):
 
 
 def accuracy(support):
-    return (scores(support, test.images / 255).argmax(1).numpy() == test.labels).mean()
+    return (
+        scores(support, torch.tensor(test.images) / 255).argmax(1).numpy() == test.labels
+    ).mean()
 
 
 first = torch.stack([images[labels == k][0] for k in range(10)])
 support = first.clone().requires_grad_()
-optimiser = torch.optim.Adam([support], lr=0.05)
+optimiser = torch.optim.Adam([support], lr=0.08)
 for _ in range(STEPS):
     optimiser.zero_grad()
     (scores(support, images) - targets[labels]).square().mean().backward()

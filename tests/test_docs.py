@@ -49,10 +49,29 @@ def angles_are_within_their_bars(printed):
     return len(true) == 5 and (abs(true - mean) <= 3 * std).all() and std.max() < true.std() / 2
 
 
+def distilling_helped(printed):
+    real, distilled = map(float, re.findall(r"([\d.]+)%", printed))
+    return distilled >= max(real + 10, 68)
+
+
+def the_evidence_rose(printed):
+    given, fitted = np.array(re.findall(r"evidence (\S+), (\S+)%", printed), float)
+    return fitted[0] > given[0] + 100 and fitted[1] > given[1]
+
+
+def the_losses_are_as_predicted(printed):
+    pattern = r"from (\S+) to (\S+), predicted (\S+)"
+    start, end, predicted = np.array(re.findall(pattern, printed), float).T
+    return len(end) == 2 and (end < start / 3).all() and np.allclose(end, predicted, rtol=0.2)
+
+
 EXAMPLES = {
     "classify.py": classified_well,
+    "distil.py": distilling_helped,
+    "evidence.py": the_evidence_rose,
     "own_network.py": both_kinds_did_well,
     "regression.py": angles_are_within_their_bars,
+    "training_curve.py": the_losses_are_as_predicted,
 }
 
 

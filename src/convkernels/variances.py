@@ -6,16 +6,7 @@ They have an entry for each `Conv` and `Dense`, in the order in which the networ
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from .layers import Conv, Dense, Layer, Residual, Sequential
-
-
-def leaves(layer: Layer) -> list[Layer]:
-    """The layers that hold no others. A residual's body comes before its shortcut."""
-    if isinstance(layer, Sequential):
-        return [leaf for child in layer for leaf in leaves(child)]
-    if isinstance(layer, Residual):
-        return leaves(layer.body) + leaves(layer.shortcut or Sequential())
-    return [layer]
+from .layers import Conv, Dense, Layer, Residual, Sequential, leaves
 
 
 def weighted_layers(network: Layer) -> list[Conv | Dense]:

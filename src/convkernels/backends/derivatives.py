@@ -89,9 +89,11 @@ def _undo_activation(
             of_cov = m.fma(summaries.totals()[0] * x[1].value * 0.5, x[1].value, of_cov)
     else:
         found, zero = trace.adjoints([(value, of_value), *seeds]), of_value * 0.0
-        of_cov = found.get(cov, zero)
+        # Where a variance is 0 there is no ρ to differentiate through, but Price's theorem holds.
+        least = -m.maximum(-x[0].value, -z[0].value)
+        of_cov = m.where_greater(least, 0.0, found.get(cov, zero), of_value * slope.value)
         summaries.add(*([found.get(each, zero) for each in side] for side in (x, z)))
         if summaries.totals:
             own = zip(formula.summarize(trace, cov), summaries.totals(), strict=True)
             of_cov = of_cov + trace.adjoints(own).get(cov, zero)
-    return [of_cov, *(each * getattr(slope, "value", slope) for each in adjoint[1:])]
+    return [of_cov, *(each * slope.value for each in adjoint[1:])]

@@ -6,11 +6,12 @@ negative. So a correlation that is held at 1 has none, which keeps the diagonal 
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
-from .formulas import Arithmetic, Value
+from .formulas import Arithmetic, Term, Value
 
 # From a result's adjoint to its share in an operand's: a factor, or a function.
 _Rule = Value | Callable[[Value], Value]
@@ -21,6 +22,15 @@ class Selecting(Arithmetic, Protocol):
 
     def where_greater(self, a: Value, b: Value, yes: Value, no: Value) -> Value:
         """``yes`` where a > b, and otherwise ``no``, whatever the other one holds."""
+
+    def table_spread(
+        self,
+        values: list[Value],
+        indices: np.ndarray,
+        numbers: np.ndarray,
+        terms: Callable[[list[Value], list[Value]], list[Value]],
+    ) -> list[Value]:
+        """As `table_sum`, but with a term for each value picked, and a sum for each value."""
 
 
 class Traced:
@@ -148,3 +158,22 @@ class Trace:
     def arctan(self, a: Value) -> Traced:
         tangent = _raw(a)
         return self.note(self.m.arctan(tangent), (a, 1.0 / self.m.fma(tangent, tangent, 1.0)))
+
+    def table_sum(
+        self, values: list[Value], indices: np.ndarray, numbers: np.ndarray, term: Term
+    ) -> Traced:
+        def partials(picked: list[Value], row: list[Value]) -> list[Value]:
+            outer, self._notes = self._notes, []  # the term is written for this very trace
+            variables = [self.variable(value) for value in picked]
+            found = self.adjoints([(term(variables, [self.fixed(n) for n in row]), 1.0)])
+            self._notes = outer
+            return [found[each] for each in variables]
+
+        def plain(picked: list[Value], row: list[Value]) -> Value:
+            return term(*([self.fixed(value) for value in each] for each in (picked, row))).value
+
+        raw = [_raw(value) for value in values]
+        spread = cache(partial(self.m.table_spread, raw, indices, numbers, partials))  # if needed
+        rules = [lambda g, k=k: g * spread()[k] for k in range(len(values))]
+        total = self.m.table_sum(raw, indices, numbers, plain)
+        return self.note(total, *zip(values, rules, strict=True))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
 from .._images import as_array
+from .._shapes import axes_of
 from ..gram import kernel, kernel_diag
 from ..layers import Layer
 from ..variances import with_variances
@@ -23,9 +24,9 @@ _STEP = 1e-4
 class ConvKernel(Kernel):
     """A kernel for `GaussianProcessRegressor`, or a callable for `SVC` and `KernelRidge`.
 
-    Those pass flat rows, hence ``image_shape``: (H, W), (H, W, C) or (C, H, W). The other
-    parameters are as for `kernel`. ``dtype`` is float64 by default, because scikit-learn's Gaussian
-    processes add only 1e-10 to the diagonal.
+    Those pass flat rows, hence ``image_shape``: (H, W), (H, W, C) or (C, H, W); (L, C) for
+    signals; None for vectors. The other parameters are as for `kernel`. ``dtype`` is float64 by
+    default, because scikit-learn's Gaussian processes add only 1e-10 to the diagonal.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ class ConvKernel(Kernel):
     def __init__(
         self,
         network: Layer,
-        image_shape: Sequence[int],
+        image_shape: Sequence[int] | None,
         kind: str = "nngp",
         flip: bool = False,
         normalize: bool = False,
@@ -97,10 +98,8 @@ class ConvKernel(Kernel):
         if not eval_gradient:
             return values
         # scikit-learn wants every entry's derivative, where a backward pass gives only their sum.
-        slopes, options = (
-            np.zeros((*values.shape, self.n_dims)),
-            self._options | {"dtype": "float64"},
-        )
+        slopes = np.zeros((*values.shape, self.n_dims))
+        options = self._options | {"dtype": "float64"}
         for k, sign in product(range(self.n_dims), (1, -1)):
             moved = self.clone_with_theta(self.theta + sign * _STEP * np.eye(self.n_dims)[k])
             slopes[..., k] += sign * kernel(moved.fitted_network, images, others, **options)
@@ -129,13 +128,11 @@ class ConvKernel(Kernel):
 
     def _images(self, X: Any) -> np.ndarray:
         array = as_array(X, "X")
-        if not is_flat(array) and array.shape[1:] not in (
-            (*self.image_shape,),
-            (*self.image_shape, 1),
-        ):
+        shape = () if self.image_shape is None else tuple(self.image_shape)
+        if not is_flat(array) and array.shape[1:] not in (shape, (*shape, 1)):
             raise ValueError(f"X's images have shape {array.shape[1:]}, not {self.image_shape}")
         rows = np.atleast_2d(array) if is_flat(array) else array.reshape(len(array), -1)
-        return unflatten(rows, self.image_shape, self.channel_axis)
+        return unflatten(rows, self.image_shape, self.channel_axis, axes_of(self.network))
 
 
 def _short(value: float | list[float]) -> str:

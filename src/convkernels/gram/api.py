@@ -1,6 +1,8 @@
 """The public functions `kernel` and `kernel_diag`."""
 
 import math
+import sys
+import warnings
 from typing import Any, overload
 
 import numpy as np
@@ -81,6 +83,7 @@ def kernel(
     """
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
+    _warn_of_gradients(X, Z)
     x = as_inputs(axes_of(net), X, channel_axis, "X")
     z = None if Z is None or Z is X else as_inputs(axes_of(net), Z, channel_axis, "Z")
     gram = Gram(spec, x, z, Runtime(backend, n_jobs, client))
@@ -117,6 +120,7 @@ def kernel_diag(
     """K(x, x) for each image, of shape (len(X),), at linear cost. See `kernel` for the options."""
     group = group_name(flip, symmetry)
     spec = KernelSpec((net,), _kinds(kind), (group,), normalize, dtype_name(dtype), features)
+    _warn_of_gradients(X)
     x = as_inputs(axes_of(net), X, channel_axis)
     with showing(progress):
         diagonals = Gram(spec, x, None, Runtime(backend, n_jobs)).diagonal()
@@ -126,3 +130,15 @@ def kernel_diag(
 def _kinds(kind: str | Kinds) -> tuple[Any, ...]:
     """Anything but a kind, or some kinds, is left for the spec to refuse."""
     return tuple(kind) if isinstance(kind, tuple | list) and kind else (kind,)
+
+
+def _warn_of_gradients(*inputs: Any) -> None:
+    torch = sys.modules.get("torch")  # without it there are no tensors
+    if torch is None or not torch.is_grad_enabled():
+        return
+    if any(isinstance(each, torch.Tensor) and each.requires_grad for each in inputs):
+        warnings.warn(
+            "these images require a gradient, and none passes through this function; use "
+            "convkernels.nn.kernel for one, or pass images.detach()",
+            stacklevel=3,
+        )

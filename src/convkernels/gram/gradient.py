@@ -12,7 +12,7 @@ from .. import layers as L
 from .._machine import thread_count
 from ..plan import make_plan
 from ..symmetry import unview, view
-from ..variances import leaves, weighted_layers, with_variances
+from ..variances import weighted_layers, with_variances
 from .evaluator import OutOfRange
 from .tiles import Gram
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..backends.cpu.backward import Gradients
 
 _BLOCK_BYTES = 32e6  # of prepared images; each thread holds as much again, for their adjoints
-_DIFFERENTIABLE = L.Conv | L.Dense | L.Activation | L.Pooling
+_DIFFERENTIABLE = L.Conv | L.Dense | L.Activation | L.LayerNorm | L.Pooling
 
 
 class Wanted(NamedTuple):
@@ -37,14 +37,20 @@ class Gradient(NamedTuple):
     variances: np.ndarray  # (layers with weights, 2): in weight_var and in bias_var
 
 
-def check_differentiable(network: L.Layer, in_variances: bool) -> None:
+def check_differentiable(network: L.Layer, kind: str, in_variances: bool) -> None:
     """Refuse by name what `gradient` can't take."""
-    for layer in leaves(network):
+    for layer in L.leaves(network):
         if not isinstance(layer, _DIFFERENTIABLE):
             raise ValueError(f"the kernel of a network with {layer!r} can't be differentiated")
-        if in_variances and isinstance(layer, L.Conv | L.Dense) and layer.weight_var == 0:
+    for layer in weighted_layers(network) if in_variances else []:
+        if layer.weight_var == 0:
             raise ValueError(
                 f"a gradient in the variances needs every weight_var above 0, and got {layer!r}"
+            )
+        if layer.standard_width and kind == "ntk":
+            raise ValueError(
+                f"{layer!r} is in the standard parameterisation, whose NTK can be differentiated "
+                "in the images but not in the variances; ConvKernel can fit those"
             )
 
 
@@ -69,9 +75,9 @@ def gradient(gram: Gram, values: np.ndarray | None, seeds: np.ndarray, wanted: W
         seeds /= np.sqrt(diagonals[0])[:, None]
         seeds /= np.sqrt(diagonals[1])
     total.add_matrix(np.tril(seeds) + np.triu(seeds, 1).T if gram.symmetric else seeds)
-    if not all(np.isfinite(each).all() for each in total.found):
+    if not all((np.abs(each) <= np.finfo(gram.spec.dtype).max).all() for each in total.found):
         raise OutOfRange(
-            f"the kernel's gradient is not finite in {gram.evaluator.dtype}; bring the images and "
+            f"the kernel's gradient is not finite in {gram.spec.dtype}; bring the images and "
             "the network's variances nearer to 1, or use float64"
         )
     return total.found

@@ -1,4 +1,4 @@
-"""The finite side, in PyTorch: trainable twins of our networks, and the box blur layer."""
+"""The PyTorch side: the differentiable kernel, finite networks, and the ways between the two."""
 
 try:
     import torch  # noqa: F401
@@ -6,12 +6,13 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ImportError(
-        "finite networks need PyTorch, the optional extra 'torch'; run: pip install torch"
+        "finite networks and gradients need PyTorch, the optional extra 'torch'; run: pip install torch"
     ) from None
 
 from .blur import BoxBlur
+from .convert import from_torch
 from .differentiable import kernel
 from .empirical import empirical_kernel
 from .twin import finite
 
-__all__ = ["BoxBlur", "empirical_kernel", "finite", "kernel"]
+__all__ = ["BoxBlur", "empirical_kernel", "finite", "from_torch", "kernel"]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from .._images import as_images
+from .._images import as_array, as_inputs
 from .._progress import showing
+from .._shapes import axes_of
 from ..gram import Gram, KernelSpec
 from ..gram.gradient import Wanted, check_differentiable, gradient
 from ..layers import Layer, check_layer
@@ -39,7 +39,7 @@ def kernel(
     net, kind, symmetry, normalize, channel_axis, n_jobs
         As for `convkernels.kernel`.
     X, Z : CPU tensors or arrays
-        Images. The kernel is in float64 if either of them is, and otherwise in float32.
+        Images, signals or vectors. The kernel is in float64 if either is, and otherwise in float32.
     weight_var, bias_var : tensor, number or list, optional
         In place of the network's own: one value for all its `Conv` and `Dense` layers, or one for
         each, in the order in which the network prints them.
@@ -51,9 +51,8 @@ def kernel(
     check_layer("the network", net)
     weight_var, bias_var = _variances(weight_var, "weight_var"), _variances(bias_var, "bias_var")
     network = with_variances(net, *(v if v is None else v.tolist() for v in (weight_var, bias_var)))
-    check_differentiable(
-        network, any(v is not None and v.requires_grad for v in (weight_var, bias_var))
-    )
+    varied = any(each is not None and each.requires_grad for each in (weight_var, bias_var))
+    check_differentiable(network, kind, varied and torch.is_grad_enabled())
     x = _images(net, X, channel_axis, "X")
     z = None if Z is None or Z is X else _images(net, Z, channel_axis, "Z")
     wide = any(each is not None and each.dtype == torch.float64 for each in (x, z))
@@ -76,15 +75,13 @@ def _variances(values: Any, name: str) -> Tensor | None:
 def _images(net: Layer, images: Any, channel_axis: int | str, name: str) -> Tensor:
     """A checked (N, H, W, C) tensor, which autograd can follow back to ``images``."""
     if not isinstance(images, Tensor):
-        return torch.tensor(np.ascontiguousarray(as_images(images, channel_axis, name)))
-    shape = as_images(images.detach(), channel_axis, name).shape
-    # Only the order of one image's values can have changed. Their numbers show how.
-    numbers = np.arange(images[0].numel()).reshape(images.shape[1:])
-    order = as_images(np.broadcast_to(numbers, images.shape), channel_axis, name)[0].ravel()
-    rows = images.reshape(len(images), -1)
-    if not np.array_equal(order, numbers.ravel()):
-        rows = rows[:, torch.tensor(order)]
-    return (rows if rows.dtype == torch.float64 else rows.float()).reshape(shape)
+        array = as_array(images, name)
+        images = torch.tensor(array.astype("float64" if array.dtype == "float64" else "float32"))
+    images = images.contiguous()
+    read = as_inputs(axes_of(net), images.detach(), channel_axis, name, stacklevel=4)
+    if not read.flags.c_contiguous:  # its channels came first
+        images = images.movedim(1, -1)
+    return (images if images.dtype == torch.float64 else images.float()).reshape(read.shape)
 
 
 class _Kernel(torch.autograd.Function):
@@ -107,15 +104,16 @@ class _Kernel(torch.autograd.Function):
         return values
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, seeds: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():  # otherwise a second derivative would silently lack terms
+            raise RuntimeError("the kernel can be differentiated only once; drop create_graph=True")
         _, z, *variances, values = context.saved_tensors
         needs = context.needs_input_grad[2:]
         if not torch.isfinite(seeds).all():
             raise ValueError("the gradient that reached the kernel holds NaN or infinity")
         wanted = Wanted(needs[0], needs[0 if z is None else 1], any(needs[2:]))
-        normalized = None if values is None else values.numpy()
-        found = gradient(context.gram, normalized, seeds.numpy(), wanted)
+        normalized = None if values is None else values.detach().numpy()
+        found = gradient(context.gram, normalized, seeds.detach().numpy(), wanted)
         parts = [found.x, found.z]
         for given, part in zip(variances, found.variances.T, strict=True):
             parts.append(part if given is None or given.ndim else np.array(part.sum()))

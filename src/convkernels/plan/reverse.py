@@ -215,12 +215,14 @@ class _Builder:
 
     def _gather(self, maker: Load | Pass, flow: _Flow, total: int | None) -> Pass:
         """The pass that adds a flow to the ``total`` so far."""
+        window = flow.rows.shape[1], flow.cols.shape[1]
         rows, cols = (
-            replace(axis, sources=sources, skips=_positions(axis))
+            replace(axis, sources=_filled_out(sources, max(window)), skips=_positions(axis))
             for axis, sources in ((maker.rows, flow.rows), (maker.cols, flow.cols))
         )
         skip: Literal["after"] | None = None if total is None else "after"
-        recipe = Recipe(flow.rows.shape[1], False, False, skip, None, 0.0, signed=False)
+        oblong = None if window[0] == window[1] else window
+        recipe = Recipe(max(window), False, False, skip, None, 0.0, signed=False, oblong=oblong)
         return Pass(recipe, flow.source, total, next(self.fresh), 1.0, 0.0, 1.0, 0, 0, rows, cols)
 
     def _undo(
@@ -239,7 +241,9 @@ class _Builder:
             skip_target=None if step.skip is None else next(self.fresh),
             weights=self.weights.get(step.target),
         )
-        reads = [(step.source, undo.target, step.rows.sources, step.cols.sources)]
+        down, across = step.recipe.window
+        taps = step.rows.sources[:, :down], step.cols.sources[:, :across]
+        reads = [(step.source, undo.target, *taps)]
         if step.skip is not None and undo.skip_target is not None:
             skips = step.rows.skips[:, None], step.cols.skips[:, None]
             reads.append((step.skip, undo.skip_target, *skips))
@@ -252,6 +256,10 @@ class _Builder:
 
 def _positions(axis: Axis) -> np.ndarray:
     return np.arange(len(axis)) - np.repeat(axis.starts[:-1], axis.lengths)
+
+
+def _filled_out(sources: np.ndarray, taps: int) -> np.ndarray:
+    return np.pad(sources, ((0, 0), (0, taps - sources.shape[1])), constant_values=PADDING)
 
 
 def _is_identity(flow: _Flow, maker: Load | Pass) -> bool:

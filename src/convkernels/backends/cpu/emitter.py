@@ -289,6 +289,31 @@ class Emitter:
             total.set(total.get() + term(picked, row_numbers))
         return total.get()
 
+    def table_spread(
+        self,
+        values: list[Vector],
+        indices: np.ndarray,
+        numbers: np.ndarray,
+        terms: Callable[[list[Vector], list[Vector]], list[Vector]],
+    ) -> list[Vector]:
+        """The sums follow the values on the stack."""
+        kind, size = self._type(self.dtype), np.dtype(self.dtype).itemsize
+        spacing = len(self.strands) * self.lanes * size
+        first = self._stack(kind, 2 * len(values) * len(self.strands))
+        first += -self.strands[0] * self.lanes * size
+        sums = first + len(values) * spacing
+        for index, value in enumerate([*values, *[self.constant(0.0)] * len(values)]):
+            self.store(value, first + index * spacing)
+        offsets, weights = self._table(indices * spacing, "int64"), self._table(numbers, self.dtype)
+        with self.loop(0, len(indices)) as row:
+            picks = [offsets[row * indices.shape[1] + k] for k in range(indices.shape[1])]
+            own = weights + row * numbers[0].size * size
+            row_numbers = [self.broadcast(own + k * size) for k in range(numbers.shape[1])]
+            parts = terms([self.load(first + pick) for pick in picks], row_numbers)
+            for pick, part in zip(picks, parts, strict=True):
+                self.store(self.load(sums + pick) + part, sums + pick)
+        return [self.load(sums + index * spacing) for index in range(len(values))]
+
     def _stack(self, kind: ir.Type, count: int) -> Int:
         """Room that every call with the same count shares."""
         if count not in self._rooms:
