@@ -2,8 +2,8 @@
 
     python benchmarks/distillation.py [DATA] [--steps N] [--test]
 
-This is kernel inducing points (Nguyen, Chen and Lee, arXiv 2011.00050), with fixed labels. The first
-55,000 training images are distilled, and the other 5,000 validate. `--test` scores the test set too.
+The labels stay fixed. The first 55,000 training images are distilled, and the other 5,000 validate.
+`--test` scores the test set too.
 """
 
 import argparse

@@ -38,14 +38,17 @@ def main():
     pooled = any(name == "GlobalAvgPool" or arguments.get("radius") for name, arguments in layers)
     kernel = stax.serial(*(part for layer in layers for part in translate(*layer)))[2]
     compiled = jax.jit(lambda x, z: kernel(x, z, request["kind"]))
-    best = float("inf")
+    clock, best = time.perf_counter, float("inf")
+    if request.get("gradient"):  # for gradients.py, which compares CPU time
+        both = jax.value_and_grad(lambda x, z: kernel(x, z, request["kind"]).sum(), argnums=(0, 1))
+        clock, compiled = time.process_time, jax.jit(both)
     for count in [1] if pooled else [16, 64]:
         x, z = np.random.default_rng(0).normal(size=(2, count, *request["shape"])).astype("float32")
         run = compiled.lower(x, z).compile()
         for _ in range(1 if pooled else 3):
-            start = time.perf_counter()
-            run(x, z).block_until_ready()
-            best = min(best, (time.perf_counter() - start) / count**2)
+            start = clock()
+            jax.block_until_ready(run(x, z))
+            best = min(best, (clock() - start) / count**2)
     print(best)
 
 

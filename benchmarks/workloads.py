@@ -16,12 +16,12 @@ class Workload(NamedTuple):
     image_shape: tuple[int, int, int]
 
 
-def _global_pooling(depth):
+def global_pooling(depth):
     return ck.Sequential(*presets.lap_net(depth)[:-2], ck.GlobalAvgPool(), ck.Dense())
 
 
 WORKLOADS = [
-    Workload("NTK, 21 layers, GAP", _global_pooling(21), "ntk", "cifar10", CIFAR),
+    Workload("NTK, 21 layers, GAP", global_pooling(21), "ntk", "cifar10", CIFAR),
     Workload("NNGP, 8 layers, LAP 16", presets.lap_net(8, 16), "nngp", "cifar10", CIFAR),
     Workload("NTK, 5 layers, LAP 4", presets.lap_net(5, 4), "ntk", "fashion-mnist", MNIST),
     Workload("NTK, 5 layers, no pooling", presets.lap_net(5), "ntk", "fashion-mnist", MNIST),

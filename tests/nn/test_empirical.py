@@ -71,10 +71,10 @@ def signals(w):
 
 
 def vectors(w):
-    return [nn.Linear(6, w), nn.Identity(), nn.Tanh()], w, (6,)
+    return [nn.Linear(6, w), nn.Identity(), nn.ReLU()], w, (6,)
 
 
-@pytest.mark.parametrize(("make", "width"), [(pictures, 256), (signals, 2048), (vectors, 2048)])
+@pytest.mark.parametrize(("make", "width"), [(pictures, 768), (signals, 2048), (vectors, 2048)])
 def test_a_converted_module_has_its_kernels(make, width):
     torch.manual_seed(0)
     layers, features, shape = make(width)
@@ -83,6 +83,12 @@ def test_a_converted_module_has_its_kernels(make, width):
         module = nn.Sequential(*layers, nn.Linear(features, outputs)).eval()
         limit = ck.kernel(from_torch(module), x, kind=kind, channel_axis=1, backend="reference")
         assert distance(empirical_kernel(module, x, kind=kind).numpy(), limit) < 0.08
+
+
+def test_a_smooth_activation_becomes_its_function():
+    module = nn.Sequential(nn.Linear(2, 2), nn.SiLU(inplace=True), nn.Linear(2, 1))
+    u = np.linspace(-5, 5, 11)
+    np.testing.assert_allclose(from_torch(module)[1].function(u), u / (1 + np.exp(-u)), atol=1e-9)
 
 
 class Own(nn.Linear):

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import erf
 
 import convkernels as ck
 from convkernels import nn
@@ -25,10 +26,13 @@ def draw(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
-def assert_gradients_match(network, x, z=None, dtype=torch.float64, variances=True, **options):
-    """Along a random direction in each argument. Without ``z``, the diagonal is included."""
+def assert_gradients_match(network, x, z=None, dtype=torch.float64, like=None, **options):
+    """Along a random direction in each argument. Without ``z``, the diagonal is included.
+
+    ``like`` is a network with the same kernel, for the reference. The variances then stay put.
+    """
     given = {"X": x} | ({} if z is None else {"Z": z})
-    if variances and (layers := weighted_layers(network)):
+    if like is None and (layers := weighted_layers(network)):
         given["weight_var"] = np.array([layer.weight_var for layer in layers])
         given["bias_var"] = np.array([layer.bias_var + 0.05 for layer in layers])
     options = {"kind": "ntk", "channel_axis": -1} | options
@@ -38,7 +42,7 @@ def assert_gradients_match(network, x, z=None, dtype=torch.float64, variances=Tr
     values.backward(torch.tensor(seeds, dtype=dtype))
 
     def reference(X, Z=None, **variances):
-        net = with_variances(network, **{name: list(v) for name, v in variances.items()})
+        net = with_variances(like or network, **{name: list(v) for name, v in variances.items()})
         return ck.kernel(net, X, Z, dtype="float64", backend="reference", **options)
 
     for name, tensor in tensors.items():
@@ -78,9 +82,11 @@ def test_residuals_inner_pools_and_oblong_strided_filters():
 
 
 def test_a_function_as_the_activation_even_on_a_black_vector():
-    network = ck.Sequential(ck.Dense(), ck.Elementwise(np.tanh, max_variance=4), ck.Dense())
-    x = 0.7 * draw(3, 4) * [[0], [1], [1]]
-    assert_gradients_match(network, x, variances=False, kind="nngp")
+    fitted, exact = (
+        ck.Sequential(ck.Dense(), layer, ck.Dense())
+        for layer in (ck.Elementwise(erf, max_variance=4), ck.Erf())
+    )
+    assert_gradients_match(fitted, 0.7 * draw(3, 4) * [[0], [1], [1]], like=exact)
 
 
 def test_normalised_turned_and_with_channels_first():

@@ -1,4 +1,4 @@
-"""Differentiate a formula by running it: an `Arithmetic` that notes each operation for the way back.
+"""Differentiate a formula by running it: an `Arithmetic` that notes each operation's rule.
 
 At a corner, a variable that only equals a constant bound has no derivative, and 0 counts as
 negative. So a correlation that is held at 1 has none, which keeps the diagonal finite.

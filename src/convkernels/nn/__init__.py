@@ -6,7 +6,8 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ImportError(
-        "finite networks and gradients need PyTorch, the optional extra 'torch'; run: pip install torch"
+        "finite networks need PyTorch, as do gradients: the optional extra 'torch'; "
+        "run: pip install torch"
     ) from None
 
 from .blur import BoxBlur
