@@ -54,6 +54,8 @@ class Arithmetic(Protocol):
 
 
 def polynomial(m: Arithmetic, coefficients: Sequence[float], x: Value) -> Value:
+    if hasattr(m, "polynomial"):  # see tracing.py
+        return m.polynomial(coefficients, x)
     total: Value = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = m.fma(total, x, coefficient)

@@ -5,13 +5,13 @@ negative. So a correlation that is held at 1 has none, which keeps the diagonal 
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
-from .formulas import Arithmetic, Term, Value
+from .formulas import Arithmetic, Term, Value, polynomial
 
 # From a result's adjoint to its share in an operand's: a factor, or a function.
 _Rule = Value | Callable[[Value], Value]
@@ -123,6 +123,12 @@ class Trace:
     def fma(self, a: Value, b: Value, c: Value) -> Traced:
         total = self.m.fma(_raw(a), _raw(b), _raw(c))
         return self.note(total, (a, _raw(b)), (b, _raw(a)), (c, _same))
+
+    def polynomial(self, coefficients: Sequence[float], x: Value) -> Traced:
+        """As one operation. Step by step, the way back takes twice as many, and more registers."""
+        slopes = [power * each for power, each in enumerate(coefficients)][1:] or [0.0]
+        value, slope = (polynomial(self.m, each, _raw(x)) for each in (coefficients, slopes))
+        return self.note(value, (x, slope))
 
     def maximum(self, a: Value, b: Value) -> Traced:
         value, where = self.m.maximum(_raw(a), _raw(b)), self.m.where_greater

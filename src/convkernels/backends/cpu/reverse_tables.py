@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...plan import Load, Plan, Program, Stage, Step
+from ...plan import Load, Pass, Plan, Program, Stage, Step
 from ...plan.reverse import Clear, RoundTrip, Taped, Undo, Unload, Unpool, reverse
 from . import loops, patterns
 from . import reverse_loops as back
@@ -37,8 +37,11 @@ class ReverseTables(Tables):
         slabs = stage.slabs if isinstance(stage, RoundTrip) else "all"
         self._of_variances = slabs == "variances"
         bare, steps = patterns.bare_values(stage), []
-        # Adjoints have both planes, wherever they start.
-        bare &= {step.target for step in stage.steps if type(step) is Load}
+        bare &= {step.target for step in stage.steps if type(step) is Load}  # and not adjoints
+        # The images have no Θ, so the last sum over taps can do without it.
+        unloaded = {s.target for s in stage.steps if isinstance(s, Unload) and s.tensor is None}
+        gathers = [step for step in stage.steps if type(step) is Pass and step.target in unloaded]
+        bare |= {step.source for step in gathers}
         for step in stage.steps:
             self._current: Step = step
             steps.append(words := self._step(step, None, buffers, bare))
