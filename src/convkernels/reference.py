@@ -150,8 +150,8 @@ def expectations(
         case L.Abs():
             angle = np.arctan2(s, gap)
             return 2 / np.pi * (gap + angle * s), 2 / np.pi * angle
-        case L.Sign():
-            return 2 / np.pi * np.arctan2(s, gap), np.zeros_like(gap)
+        case L.Sign():  # a gap of 1e-8 is only the root of a rounding error
+            return 2 / np.pi * np.arctan2(s, gap * (gap > 1e-7 * norm)), np.zeros_like(gap)
         case L.Sin(a, b, c) | L.Cos(a, b, c):  # from sin A sin B = (cos(A − B) − cos(A + B)) / 2
             turned = np.cos(2 * c) if isinstance(layer, L.Sin) else -np.cos(2 * c)
             apart, together = (np.exp(-b * b * ((p + q) / 2 + each)) for each in (-s, s))
@@ -176,9 +176,9 @@ def _integral(
     mass = 2 * DEVIATIONS * nodes * weights * radii * np.exp(-(radii**2) / 2) / (2 * np.pi)
     total = np.zeros_like(theta)
     for start, length in ((0, theta), (theta, np.pi - theta)):
-        for node, weight in zip(nodes, weights, strict=True):
-            alpha = start + length * node
+        for part in np.array_split(np.arange(len(nodes)), min(1 + theta.size // 100, len(nodes))):
+            alpha = start + np.multiply.outer(nodes[part], length)
             u = np.multiply.outer(np.sqrt(p) * np.sin(alpha), radii)
             v = np.multiply.outer(np.sqrt(q) * np.sin(alpha - theta), radii)
-            total += weight * length * ((f(u) * f(v) + f(-u) * f(-v)) @ mass)
+            total += length * np.tensordot(weights[part], (f(u) * f(v) + f(-u) * f(-v)) @ mass, 1)
     return total
