@@ -10,7 +10,7 @@ from convkernels import data, nn
 WIDTH, RATE, STEPS, TRAINING = 256, 1.0, 100, 32
 
 pictures = data.sample().train[:64]  # half to train on, and half to test
-images = pictures.images[:, None, ::2, ::2] / 255
+images = pictures.images[:, ::2, ::2].transpose(0, 3, 1, 2) / 255
 targets = np.where(np.isin(pictures.labels, (5, 7, 9)), 1.0, -1.0)  # footwear or not
 network = ck.Sequential(ck.Conv(4, stride=2, weight_var=2.0, bias_var=0.1), ck.ReLU(), ck.Dense())
 

@@ -102,7 +102,7 @@ LINEAR, CONV = nn.Linear(4, 4), nn.Conv2d(4, 4, 3)
     ("layers", "message"),
     [
         ([CONV, nn.Sequential(nn.ReLU(), nn.MaxPool2d(2))], r"layer 1\.1, MaxPool2d"),
-        ([CONV, nn.BatchNorm2d(4)], "BatchNorm2d.*no such layer"),
+        ([CONV, nn.BatchNorm2d(4)], "BatchNorm2d.*its limit"),
         ([Own(4, 4)], "layer 0, Own"),
         ([LINEAR, nn.Dropout()], "call eval"),
         ([LINEAR, nn.ReLU(), LINEAR], "layer 2.*shares its weights"),

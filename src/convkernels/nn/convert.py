@@ -149,7 +149,7 @@ def _activation(part: Any) -> L.Layer:
         return L.LeakyReLU(part.negative_slope)
     if kind is nn.GELU and part.approximate == "none":
         return L.GELU()
-    _require(kind in _SMOOTH, "convkernels has no such layer")
+    _require(kind in _SMOOTH, "none of convkernels' layers is its limit")
     return L.Elementwise(_on_arrays(part))
 
 
