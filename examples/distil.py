@@ -1,4 +1,4 @@
-"""Distil 500 pictures into ten, by gradient descent through the kernel; draws distilled.png."""
+"""Distil 300 pictures into ten, by gradient descent through the kernel; draws distilled.png."""
 
 import torch
 from matplotlib.figure import Figure
@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 import convkernels as ck
 from convkernels import data, nn
 
-STEPS = 20  # more steps and more pictures do better
+STEPS = 15  # more steps and more pictures do better
 
 fashion = data.sample()
-train, test = fashion.train[:500], fashion.test[:500]
+train, test = fashion.train[:300], fashion.test[:500]
 images, labels = torch.tensor(train.images / 255).float(), torch.tensor(train.labels).long()
 network = ck.Sequential(ck.Conv(4, stride=2, weight_var=2.0, bias_var=0.01), ck.ReLU(), ck.Dense())
 targets = torch.eye(10) - 0.1

@@ -7,16 +7,16 @@ from matplotlib.figure import Figure
 import convkernels as ck
 from convkernels import data, nn
 
-WIDTH, RATE, STEPS, TRAINING = 256, 1.0, 100, 32
+WIDTH, RATE, STEPS, TRAINING = 256, 1.0, 60, 32
 
 pictures = data.sample().train[:64]  # half to train on, and half to test
 images = pictures.images[:, ::2, ::2].transpose(0, 3, 1, 2) / 255
 targets = np.where(np.isin(pictures.labels, (5, 7, 9)), 1.0, -1.0)  # footwear or not
 network = ck.Sequential(ck.Conv(4, stride=2, weight_var=2.0, bias_var=0.1), ck.ReLU(), ck.Dense())
 
-model = nn.finite(network, (14, 14, 1), WIDTH, seed=0).double()
+model = nn.finite(network, (14, 14, 1), WIDTH, seed=0)
 optimiser = torch.optim.SGD(model.parameters(), lr=RATE)
-inputs, outputs = torch.tensor(images), []
+inputs, outputs = torch.tensor(images).float(), []
 start = model(inputs).detach()  # without its random start, one network follows the ensemble's mean
 for _ in range(STEPS):
     output = (model(inputs) - start)[:, 0]

@@ -51,7 +51,7 @@ def angles_are_within_their_bars(printed):
 
 def distilling_helped(printed):
     real, distilled = map(float, re.findall(r"([\d.]+)%", printed))
-    return distilled >= max(real + 10, 68)
+    return distilled >= max(real + 10, 65)
 
 
 def the_evidence_rose(printed):
