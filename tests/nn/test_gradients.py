@@ -67,7 +67,9 @@ def test_gradcheck(kind):
 @settings(max_examples=3)
 @given(problems(), st.sampled_from(["nngp", "ntk"]))
 def test_random_networks(problem, kind):
-    assert_gradients_match(*problem, kind=kind)
+    network, images = problem
+    refused = kind == "ntk" and any(layer.standard_width for layer in weighted_layers(network))
+    assert_gradients_match(network, images, kind=kind, like=network if refused else None)
 
 
 def test_float32_with_the_diagonal():
