@@ -2,19 +2,20 @@
 
     python benchmarks/distillation.py [DATA] [--steps N] [--test]
 
-The labels stay fixed. The first 55,000 training images are distilled, and the other 5,000 validate.
-`--test` scores the test set too.
+The labels stay fixed, and the loss is the cross-entropy of kernel ridge regression's scores. Of the
+training images, a random 5,000 validate and the rest are distilled. `--test` scores the test set.
 """
 
 import argparse
 import time
 
 import torch
+from torch.nn.functional import cross_entropy
 
 import convkernels as ck
 from convkernels import data, nn
 
-BATCH, RATE, RIDGE, TRAINING = 512, 0.05, 1e-3, 55_000
+BATCH, RATE, RIDGE, SHARPNESS, VALIDATION = 512, 0.05, 1e-3, 20.0, 5_000
 NETWORK = ck.presets.lap_net(3, gamma=0.1, channels=1)
 TARGETS = torch.eye(10) - 0.1
 
@@ -30,8 +31,7 @@ def tensors(split):
     return torch.tensor(split.images).float() / 255, torch.tensor(split.labels).long()
 
 
-def accuracy(support, split):
-    images, labels = tensors(split)
+def accuracy(support, images, labels):
     return f"{(scores(support.detach(), images).argmax(1) == labels).float().mean():.2%}"
 
 
@@ -40,26 +40,31 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", nargs="?", default="mnist")
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=150)
     parser.add_argument("--test", action="store_true")
     arguments = parser.parse_args()
     start = time.perf_counter()
     mnist = data.load(arguments.data)
-    (images, labels), validation = tensors(mnist.train[:TRAINING]), mnist.train[TRAINING:]
+    generator = torch.Generator().manual_seed(0)
+    images, labels = tensors(mnist.train)
+    order = torch.randperm(len(images), generator=generator)  # MNIST's last images are easier
+    validation = images[order[:VALIDATION]], labels[order[:VALIDATION]]
+    images, labels = images[order[VALIDATION:]], labels[order[VALIDATION:]]
 
     support = torch.stack([images[labels == k].mean(0) for k in range(10)]).requires_grad_()
-    print(f"The ten class means: {accuracy(support, validation)} on the validation images")
+    print(f"The ten class means: {accuracy(support, *validation)} on the validation images")
     optimiser = torch.optim.Adam([support], lr=RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, arguments.steps)
-    generator = torch.Generator().manual_seed(0)
     for batch in torch.randint(len(images), (arguments.steps, BATCH), generator=generator):
         optimiser.zero_grad()
-        (scores(support, images[batch]) - TARGETS[labels[batch]]).square().mean().backward()
+        cross_entropy(SHARPNESS * scores(support, images[batch]), labels[batch]).backward()
         optimiser.step()
         schedule.step()
-    print(f"The ten distilled images: {accuracy(support, validation)} on the validation images")
+    print(f"The ten distilled images: {accuracy(support, *validation)} on the validation images")
     if arguments.test:
-        print(f"The ten distilled images: {accuracy(support, mnist.test)} on the test set")
+        print(
+            f"The ten distilled images: {accuracy(support, *tensors(mnist.test))} on the test set"
+        )
     print(
         f"{time.perf_counter() - start:.0f} s, and {time.process_time():.0f} s of CPU time in all"
     )

@@ -39,7 +39,7 @@ print(f"ten real pictures: {accuracy(first):.1%}; ten distilled: {accuracy(suppo
 
 figure = Figure(figsize=(10, 1.3), layout="tight")
 for axes, image, name in zip(figure.subplots(1, 10), support, fashion.class_names, strict=True):
-    axes.imshow(image.detach(), cmap="gray_r")
+    axes.imshow(image.detach().numpy(), cmap="gray_r")
     axes.set_axis_off()
     axes.set_title(name, fontsize=10)
 figure.savefig("distilled.png", dpi=100)
