@@ -3,8 +3,8 @@
     python benchmarks/gradients.py [--peer PYTHON] [--only TEXT]
 
 The gradient is that of a weighted sum of the entries, in both sets of images, in float32. Times are
-the process's CPU time, the best of three after compiling, so other work on the machine matters
-little. `--peer` is the Python of an environment with Neural Tangents; see neural_tangents_peer.py.
+the process's CPU time, as medians of five rounds after compiling. `--peer` is the Python of an
+environment with Neural Tangents; see neural_tangents_peer.py.
 """
 
 import argparse
@@ -67,7 +67,9 @@ def measure(workload):
     gradient()
     memory = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    times = np.min([[seconds(work) for work in works] for _ in range(3)], axis=0)
+    # A shared machine's speed wanders, so each ratio is taken between neighbouring runs.
+    rounds = np.array([[seconds(work) for work in works] for _ in range(5)])
+    times = np.median(rounds[:, 0]) * np.median(rounds / rounds[:, :1], axis=0)
     return f"{tall} × {wide}", times / (tall * wide), memory
 
 
