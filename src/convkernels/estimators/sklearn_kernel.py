@@ -99,7 +99,7 @@ class ConvKernel(Kernel):
             return values
         # scikit-learn wants every entry's derivative, where a backward pass gives only their sum.
         slopes = np.zeros((*values.shape, self.n_dims))
-        options = self._options | {"dtype": "float64"}
+        options: dict[str, Any] = self._options | {"dtype": "float64"}
         for k, sign in product(range(self.n_dims), (1, -1)):
             moved = self.clone_with_theta(self.theta + sign * _STEP * np.eye(self.n_dims)[k])
             slopes[..., k] += sign * kernel(moved.fitted_network, images, others, **options)
