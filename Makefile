@@ -3,6 +3,10 @@ BIN := .venv/bin
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# Python compiles only the modules that are used, which is far quicker than pip compiling them all.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest benchmark
 
 demo: .venv/.installed
@@ -30,10 +34,10 @@ benchmark: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) --upgrade "pip>=25.1"
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.dev-installed: .venv/.installed
-	$(BIN)/python -m pip install --quiet --group dev
+	$(INSTALL) --group dev
 	touch $@
