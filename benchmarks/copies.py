@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 from convkernels import data
-from convkernels.copies import copy_groups
+from convkernels.learning.copies import copy_groups
 
 
 def as_bytes(values):

@@ -22,8 +22,8 @@ from workloads import WORKLOADS
 
 import convkernels as ck
 from convkernels import data
-from convkernels.backends.cpu.target import host
-from convkernels.plan import make_plan
+from convkernels.exact.backends.cpu.target import host
+from convkernels.exact.plan import make_plan
 
 CELLS = 3e9  # in one timed call
 LANES = 16  # in the widest register, so that no pairs are padding

@@ -10,9 +10,9 @@ import sys
 from exact import images_of, product_gflops, seconds
 
 import convkernels as ck
-from convkernels.gram import Gram, KernelSpec
+from convkernels._support.runtime import Runtime
+from convkernels.exact.gram import Gram, KernelSpec
 from convkernels.presets import lap_net
-from convkernels.runtime import Runtime
 
 NEW_NETWORK = """
 import time

@@ -13,15 +13,15 @@ import time
 import numpy as np
 
 import convkernels as ck
-from convkernels.fitting import Job, Request
-from convkernels.fitting.auto import sketch
-from convkernels.fitting.request import EFFORTS
-from convkernels.kernels.cost import product_rate
-from convkernels.representation import Pictures
-from convkernels.representation.landmarks import Landmarks, Resolution
-from convkernels.representation.moments import Filter, Moments
-from convkernels.representation.roots import STEPS
-from convkernels.runtime import Runtime
+from convkernels._support.runtime import Runtime
+from convkernels.features import Pictures
+from convkernels.features.landmarks import Landmarks, Resolution
+from convkernels.features.moments import Filter, Moments
+from convkernels.features.roots import STEPS
+from convkernels.learning.fitting import Job, Request
+from convkernels.learning.fitting.auto import sketch
+from convkernels.learning.fitting.request import EFFORTS
+from convkernels.learning.kernels.cost import product_rate
 
 RNG, CPU = np.random.default_rng(0), Runtime("cpu", progress=False)
 BLOCK = ck.Conv(3), ck.Exponential(2.2), ck.GaussianPool(2)

@@ -20,14 +20,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import convkernels as ck
 from benchmarks.workloads import GPU_JOBS, WORKLOADS
-from convkernels.backends.cuda import CudaEngine, why_unavailable
-from convkernels.backends.cuda.layouts import register_routes
-from convkernels.backends.cuda.source import OPTIONS
-from convkernels.gram.spec import PRECISION_VARIABLE
-from convkernels.plan import make_plan
-from convkernels.plan.geometry import pool_matrix
-from convkernels.solve import solve
-from convkernels.solve.device import DeviceTriangle
+from convkernels.exact.backends.cuda import CudaEngine, why_unavailable
+from convkernels.exact.backends.cuda.layouts import register_routes
+from convkernels.exact.backends.cuda.source import OPTIONS
+from convkernels.exact.gram.spec import PRECISION_VARIABLE
+from convkernels.exact.plan import make_plan
+from convkernels.exact.plan.geometry import pool_matrix
+from convkernels.gp import solve
+from convkernels.gp.device import DeviceTriangle
 from tests.peers import CASES, TOLERANCE, relative_error
 
 MOST_IMAGES = 8192

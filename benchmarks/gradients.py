@@ -21,7 +21,7 @@ from workloads import MNIST, WORKLOADS, Workload, global_pooling
 
 import convkernels as ck
 from convkernels import nn
-from convkernels.plan import make_plan
+from convkernels.exact.plan import make_plan
 
 CELLS = 2e8  # in one timed call
 LANES = 16  # in the widest register, so that no pairs are padding

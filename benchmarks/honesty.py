@@ -27,8 +27,8 @@ from scipy.ndimage import gaussian_filter
 
 import convkernels as ck
 from convkernels import data
-from convkernels.review.assessment import by_leave_one_out, on_test_images
-from convkernels.runtime import Runtime
+from convkernels._support.runtime import Runtime
+from convkernels.learning.review.assessment import by_leave_one_out, on_test_images
 
 SIDE = 8
 NET = ck.Sequential(ck.Conv(3), ck.ReLU(), ck.Dense())

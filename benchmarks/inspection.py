@@ -22,11 +22,11 @@ from sklearn.metrics import roc_auc_score
 
 import convkernels as ck
 from convkernels import data
+from convkernels._support.runtime import Runtime
 from convkernels.data.inspection import GOOD, load_inspection
 from convkernels.data.pictures import FULL_SIZE
 from convkernels.data.resizing import resize, with_channels
-from convkernels.representation import Pictures
-from convkernels.runtime import Runtime
+from convkernels.features import Pictures
 
 
 def ours(good, tested, backbone=None):

@@ -36,10 +36,10 @@ from sklearn.svm import SVC
 
 import convkernels as ck
 from convkernels import data
+from convkernels._support.runtime import Runtime
 from convkernels.data.resizing import resize, with_channels
-from convkernels.representation import Pictures
-from convkernels.representation.pretrained import Backbone, Means
-from convkernels.runtime import Runtime
+from convkernels.features import Pictures
+from convkernels.features.pretrained import Backbone, Means
 
 
 def command(line, folder):

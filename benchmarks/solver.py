@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg.blas import dgemm
 
-from convkernels.solve import flops, memory_needed, solve
+from convkernels.gp import flops, memory_needed, solve
 
 
 class LaplaceKernel:

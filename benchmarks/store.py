@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 
 from convkernels import data, presets
-from convkernels.gram import Gram, KernelSpec, store
-from convkernels.runtime import Runtime
+from convkernels._support.runtime import Runtime
+from convkernels.exact.gram import Gram, KernelSpec, store
 
 SPEC = KernelSpec((presets.lap_net(5),), normalize=True)
 

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import presets
-from ._version import __version__
+from ._support.version import __version__
+from .exact.network_file import from_json, to_json
 from .layers import (
     GELU,
     Abs,
@@ -27,7 +28,6 @@ from .layers import (
     Sign,
     Sin,
 )
-from .network_file import from_json, to_json
 
 if TYPE_CHECKING:
     from .estimators import (
@@ -38,9 +38,9 @@ if TYPE_CHECKING:
         KernelInspector,
         KernelRegressor,
     )
+    from .exact.gram import kernel, kernel_diag
+    from .exact.preprocessing import ZCA, LocalZCA, PatchFeatures
     from .experiments.sweep import sweep
-    from .gram import kernel, kernel_diag
-    from .preprocessing import ZCA, LocalZCA, PatchFeatures
 
 # These need NumPy, LLVM or scikit-learn, so they are imported on first use.
 _LAZY = {
@@ -50,11 +50,11 @@ _LAZY = {
     "KernelFeatures": "estimators",
     "KernelInspector": "estimators",
     "KernelRegressor": "estimators",
-    "LocalZCA": "preprocessing",
-    "PatchFeatures": "preprocessing",
-    "ZCA": "preprocessing",
-    "kernel": "gram",
-    "kernel_diag": "gram",
+    "LocalZCA": "exact.preprocessing",
+    "PatchFeatures": "exact.preprocessing",
+    "ZCA": "exact.preprocessing",
+    "kernel": "exact.gram",
+    "kernel_diag": "exact.gram",
     "sweep": "experiments.sweep",
 }
 

@@ -14,7 +14,7 @@ from inspect import isfunction
 from itertools import groupby
 from typing import Any, overload
 
-from ._checks import MAX_LAYERS, MAX_NESTING, lengths, one_of, real, warns_of_width, whole
+from ._support.checks import MAX_LAYERS, MAX_NESTING, lengths, one_of, real, warns_of_width, whole
 
 PerAxis = int | tuple[int, ...]
 # The arguments that are lengths, each with its least value, which leaves an axis alone.
@@ -200,7 +200,7 @@ class Elementwise(Activation):
     max_variance: float = 36.0
 
     def __post_init__(self) -> None:
-        from ._curve import Curve  # which needs NumPy
+        from ._support.curve import Curve  # which needs NumPy
 
         self._check_real("max_variance", least=1e-6)
         self._set("function", Curve.of(self.function, self.max_variance))

@@ -1,6 +1,6 @@
 """The published networks, as plain `Sequential` values."""
 
-from ._checks import MAX_LAYERS, real, whole
+from ._support.checks import MAX_LAYERS, real, whole
 from .layers import (
     Activation,
     AvgPool,

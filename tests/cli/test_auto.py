@@ -9,9 +9,9 @@ from unittest import mock
 import numpy as np
 
 import convkernels as ck
-from convkernels.fitting import auto
-from convkernels.kernels import Gaussian, gaussian
-from convkernels.representation import stream
+from convkernels.features import stream
+from convkernels.learning.fitting import auto
+from convkernels.learning.kernels import Gaussian, gaussian
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 FIT = "fit data.npz --effort low --symmetry mirror --out my.model"

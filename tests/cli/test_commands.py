@@ -16,12 +16,12 @@ import convkernels as ck
 from convkernels import data
 from convkernels.cli import output
 from convkernels.data import pictures as decoding
+from convkernels.exact.gram import Gram
+from convkernels.exact.preprocessing import Preprocessing
 from convkernels.experiments import search
-from convkernels.gram import Gram
-from convkernels.preprocessing import Preprocessing
+from convkernels.features import pictures as resizing
+from convkernels.features.landmarks import Landmarks
 from convkernels.presets import lap_net
-from convkernels.representation import pictures as resizing
-from convkernels.representation.landmarks import Landmarks
 from tests.samples import NASTY, X_TEST, Y_TEST, X, Y
 
 
@@ -282,9 +282,10 @@ def test_days_of_work_that_nothing_would_save_are_refused(run, monkeypatch, opti
 
 LONG_RUN = """
 import signal, sys
-from convkernels import _progress, cli
+from convkernels._support import progress
+from convkernels import cli
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would ignore it
-_progress._LINE_INTERVAL = 0
+progress._LINE_INTERVAL = 0
 sys.argv[1:] = "evaluate data.npz --size 32 --depth 8 --radius 32 --backend cpu".split()
 cli.main()
 """

@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convkernels as ck
+from convkernels.gp import JitterWarning
 from convkernels.presets import lap_net
-from convkernels.solve import JitterWarning
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 NET = lap_net(2, 1)

@@ -9,8 +9,8 @@ from PIL import Image
 
 import convkernels as ck
 from convkernels import data
-from convkernels.model import model as one_model
-from tests.model.pictures import NET, QUICK, blobs, measured, stripes
+from convkernels.learning.model import model as one_model
+from tests.learning.pictures import NET, QUICK, blobs, measured, stripes
 
 X, Y = stripes(24)
 

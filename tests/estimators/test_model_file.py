@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import convkernels as ck
-from tests.model.pictures import NET, QUICK, blobs, stripes
+from tests.learning.pictures import NET, QUICK, blobs, stripes
 from tests.samples import X_TEST, X, Y
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

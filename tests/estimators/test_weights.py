@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import convkernels as ck
-from tests.model.pictures import NET, QUICK, blobs, measured, stripes
+from tests.learning.pictures import NET, QUICK, blobs, measured, stripes
 
 X, Y = stripes(30)
 NEW, NEW_Y = stripes(20, seed=1)

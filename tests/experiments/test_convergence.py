@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import convkernels as ck
+from convkernels.exact.reference import pair_kernel
 from convkernels.experiments.convergence import ConvergenceResult, convergence
-from convkernels.reference import pair_kernel
 
 IMAGES = np.random.default_rng(0).normal(size=(3, 4, 4, 1))
 NETWORK = ck.presets.lap_net(3)

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import convkernels as ck
+from convkernels._support.runtime import Runtime
 from convkernels.data import Split
 from convkernels.experiments import search as experiment
 from convkernels.experiments.protocols import unit_scale
 from convkernels.experiments.published import all_results
-from convkernels.fitting.splits import train_and_validation
-from convkernels.runtime import Runtime
+from convkernels.learning.fitting.splits import train_and_validation
 from tests.samples import X, Y
 
 DATA = Split(X, Y, np.arange(90).astype(str))

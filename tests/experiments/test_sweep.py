@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import convkernels as ck
+from convkernels._support.runtime import Runtime
 from convkernels.experiments.sweep import Cell, SweepResult, networks, settings
-from convkernels.fitting import Job, Request
+from convkernels.learning.fitting import Job, Request
 from convkernels.presets import lap_net
-from convkernels.runtime import Runtime
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import convkernels as ck
-from convkernels.model import conformal
-from convkernels.representation.novelty import Watch
+from convkernels.features.novelty import MemoryBank
+from convkernels.learning.model import conformal
 from tests.inspection.parts import good, marked
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "model-v3-inspector.model"
@@ -74,7 +74,7 @@ def test_distances_are_to_the_nearest_allowed_entry(count, known, seed):
     rng = np.random.default_rng(seed)
     points, bank = (rng.normal(size=(n, 5)).astype("f4") for n in (count, known))
     allowed = np.r_[True, rng.random(known - 1) < 0.5]
-    found = Watch(len, np.zeros(5), np.eye(5), bank).distances(points, allowed)
+    found = MemoryBank(len, np.zeros(5), np.eye(5), bank).distances(points, allowed)
     np.testing.assert_allclose(found, cdist(points, bank[allowed]).min(axis=1), rtol=1e-4)
 
 

@@ -12,10 +12,10 @@ from scipy.special import erf
 
 import convkernels as ck
 from convkernels import nn
-from convkernels.backends.cpu import engine
-from convkernels.backends.cpu.target import host
-from convkernels.gram import gradient
-from convkernels.variances import weighted_layers, with_variances
+from convkernels.exact.backends.cpu import engine
+from convkernels.exact.backends.cpu.target import host
+from convkernels.exact.gram import gradient
+from convkernels.exact.variances import weighted_layers, with_variances
 from tests.strategies import problems
 
 BLOCK = [ck.Conv(3, weight_var=2.0, bias_var=0.1), ck.ReLU()]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from convkernels.fitting.inspecting import Settings, learn
-from convkernels.representation import Pictures
-from convkernels.review.inspection import Inspection
-from convkernels.runtime import Runtime
+from convkernels._support.runtime import Runtime
+from convkernels.features import Pictures
+from convkernels.learning.fitting.inspecting import Settings, learn
+from convkernels.learning.review.inspection import Inspection
 
 
 class Page(HTMLParser):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from convkernels.features import Pictures
+from convkernels.learning.review.prediction import Prediction
 from convkernels.report import maps, write_maps
 from convkernels.report.maps import map_paths
-from convkernels.representation import Pictures
-from convkernels.review.prediction import Prediction
 
 
 def warmth(path):

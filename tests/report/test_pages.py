@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from convkernels import data, report
-from convkernels.files import model_file
-from convkernels.fitting import Job, Request, inspecting
-from convkernels.model import Examples
-from convkernels.model.groups import sets_of
-from convkernels.representation import Pictures
-from convkernels.review import advice
-from convkernels.review.assessment import by_leave_one_out, on_test_images
-from convkernels.review.inspection import Inspection
-from convkernels.review.prediction import Prediction
-from convkernels.runtime import Runtime
+from convkernels._support.runtime import Runtime
+from convkernels.features import Pictures
+from convkernels.learning.files import model_file
+from convkernels.learning.fitting import Job, Request, inspecting
+from convkernels.learning.model import Examples
+from convkernels.learning.model.groups import sets_of
+from convkernels.learning.review import advice
+from convkernels.learning.review.assessment import by_leave_one_out, on_test_images
+from convkernels.learning.review.inspection import Inspection
+from convkernels.learning.review.prediction import Prediction
 from tests.samples import NASTY
 
 CPU = Runtime("cpu", 1)

@@ -14,8 +14,8 @@ from typing import Annotated
 
 import typer
 
-from .._progress import showing
-from .._version import __version__
+from .._support.progress import showing
+from .._support.version import __version__
 from .add import add
 from .bblur import bblur
 from .convergence import convergence

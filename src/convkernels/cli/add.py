@@ -24,10 +24,10 @@ def add(
     They may be of new classes. If a picture is already in the model, its label is replaced. An
     inspector takes more good pictures.
     """
-    from .. import fitting
-    from ..files import model_file
-    from ..model import Inspector
-    from ..review.assessment import by_leave_one_out
+    from ..learning import fitting
+    from ..learning.files import model_file
+    from ..learning.model import Inspector
+    from ..learning.review.assessment import by_leave_one_out
 
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model
     source = Source(data, labels=labels, channel_axis=channel_axis)

@@ -2,7 +2,7 @@
 
 import time
 
-from .._progress import duration
+from .._support.progress import duration
 from .output import say, say_table
 
 _TRAIN, _DEPTH, _RADIUS, _STEP = 320, 5, 4, 2
@@ -11,11 +11,11 @@ _TRAIN, _DEPTH, _RADIUS, _STEP = 320, 5, 4, 2
 def demo() -> None:
     """Compare two exact kernels with the default, on a bundled sample of Fashion-MNIST."""
     from .. import data
+    from .._support.runtime import Runtime
     from ..experiments.scoring import accuracies
-    from ..fitting import Job, Request
-    from ..model import Examples
+    from ..learning.fitting import Job, Request
+    from ..learning.model import Examples
     from ..presets import lap_net
-    from ..runtime import Runtime
 
     fashion = data.sample()
     train, test = fashion.train[:_TRAIN], fashion.test

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._files import is_stream, real_path
+from .._support.files import is_stream, real_path
 
 _PREDICTIONS = b"file,label,probability", b"file,value,std", b"file,score,verdict"
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from .._progress import duration
+from .._support.progress import duration
 from . import inspect
 from .destinations import check_writable
 from .figures import say_figures
@@ -33,9 +33,9 @@ def evaluate(
     Training images that are copies of test images, or share a group with one, are not learned from.
     With `--inspect`, the data is laid out as MVTec AD's is.
     """
-    from ..fitting import Job, splits
-    from ..fitting.job import frame_for
-    from ..review.assessment import checked_test_labels, on_test_images
+    from ..learning.fitting import Job, splits
+    from ..learning.fitting.job import frame_for
+    from ..learning.review.assessment import checked_test_labels, on_test_images
 
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(report, inputs=inputs, store=store)

@@ -7,9 +7,9 @@ from .output import say, tell
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..model import Inspector, Model
-    from ..review.assessment import Assessment, Errors
-    from ..runtime import Runtime
+    from .._support.runtime import Runtime
+    from ..learning.model import Inspector, Model
+    from ..learning.review.assessment import Assessment, Errors
 
 _RECALLS = 12
 _SHOWN_SETS = 3
@@ -17,7 +17,7 @@ _POOR = 0.85  # an accuracy on colour pictures below which a pretrained network 
 
 
 def say_figures(title: str, result: "Assessment | Errors", runtime: "Runtime") -> None:
-    from ..review.assessment import Errors
+    from ..learning.review.assessment import Errors
 
     if isinstance(result, Errors):
         say(f"{title} {result}", "bold")
@@ -58,7 +58,7 @@ def _say_accuracy(title: str, result: "Assessment", runtime: "Runtime") -> None:
 def _say_catch(model: "Model", label: Any, runtime: "Runtime") -> None:
     import shlex
 
-    from ..review import decisions
+    from ..learning.review import decisions
 
     if (recall := decisions.best_recall(model, label, runtime)) >= 0.5:
         name, cost = (
@@ -73,9 +73,9 @@ def _say_catch(model: "Model", label: Any, runtime: "Runtime") -> None:
 
 
 def suggest_backbone(result: "Assessment | Errors") -> None:
-    from ..kernels import Gaussian
-    from ..representation.pretrained import Means
-    from ..review.assessment import Assessment
+    from ..features.pretrained import Means
+    from ..learning.kernels import Gaussian
+    from ..learning.review.assessment import Assessment
 
     if not isinstance(kernel := (model := result.model).kernel, Gaussian):
         return

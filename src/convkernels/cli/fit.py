@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._progress import duration
+from .._support.progress import duration
 from . import inspect
 from .destinations import check_writable
 from .figures import say_figures, suggest_backbone, tell_of_copies
@@ -28,7 +28,7 @@ from .source import Source
 
 if TYPE_CHECKING:
     from ..data import Dataset, Split
-    from ..model import Examples, Model
+    from ..learning.model import Examples, Model
 
 _LEAST_SUSPECTS = 50
 
@@ -72,12 +72,12 @@ def fit(
     """
     import numpy as np
 
-    from ..files import model_file
-    from ..fitting import Job
-    from ..fitting.job import frame_for
-    from ..model.groups import sets_of
-    from ..review import advice
-    from ..review.assessment import by_leave_one_out
+    from ..learning.files import model_file
+    from ..learning.fitting import Job
+    from ..learning.fitting.job import frame_for
+    from ..learning.model.groups import sets_of
+    from ..learning.review import advice
+    from ..learning.review.assessment import by_leave_one_out
 
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(out, report, inputs=inputs, store=store)
@@ -98,7 +98,7 @@ def fit(
         if not may_start(job, dry_run, as_json):
             return
         model, runtime = job.fit(), replace(runtime, store=None)
-        model = model.having(watch=model.watching(runtime))
+        model = model.having(memory_bank=model.novelty(runtime))
         with model_file.locked(out):
             model_file.write(out, model, runtime, keep_pictures)
         result = by_leave_one_out(model, runtime)
@@ -134,7 +134,7 @@ def fit(
 def examples_of(
     split: "Split", dataset: "Dataset", source: Source, groups: str | None, balanced: bool = False
 ) -> "Examples":
-    from ..model import Examples
+    from ..learning.model import Examples
 
     named = source.groups(split, groups)
     if dataset.measured:

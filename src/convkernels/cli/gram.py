@@ -29,9 +29,9 @@ def gram(
     The default network is `lap`. With that named and the same options, `evaluate --store` reuses
     the matrix, if the data has its own test split.
     """
-    from ..fitting import Job
-    from ..gram.store import fill
-    from ..kernels import Exact
+    from ..exact.gram.store import fill
+    from ..learning.fitting import Job
+    from ..learning.kernels import Exact
 
     check_writable(npy, inputs=[source.data, source.labels, options.network], store=out)
     options = replace(options, network=options.network or "lap")

@@ -4,16 +4,16 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._progress import duration
+from .._support.progress import duration
 from .figures import say_threshold, tell_of_copies, threshold_summary
 from .options import RuntimeOptions
 from .output import say, say_json, write_text
 from .source import Source, first
 
 if TYPE_CHECKING:
-    from ..fitting.inspecting import Settings
-    from ..model import Inspector
-    from ..runtime import Runtime
+    from .._support.runtime import Runtime
+    from ..learning.fitting.inspecting import Settings
+    from ..learning.model import Inspector
 
 _STRANGEST = 3
 
@@ -37,11 +37,11 @@ def fit(
 ) -> None:
     import numpy as np
 
-    from ..files import model_file
-    from ..fitting.inspecting import learn
-    from ..model.groups import sets_of
-    from ..representation import Pictures
-    from ..review.inspection import Inspection
+    from ..features import Pictures
+    from ..learning.files import model_file
+    from ..learning.fitting.inspecting import learn
+    from ..learning.model.groups import sets_of
+    from ..learning.review.inspection import Inspection
 
     good, start = source.good(settings.frame), time.perf_counter()
     with running.connected() as runtime:
@@ -67,7 +67,7 @@ def fit(
 
 
 def add(old: "Inspector", source: Source, groups: str | None, runtime: "Runtime") -> "Inspector":
-    from ..fitting import inspecting
+    from ..learning.fitting import inspecting
 
     good = source.good(old.intake.frame)
     images = old.intake.admit(good.images, good.sizes)
@@ -94,9 +94,9 @@ def evaluate(
 ) -> None:
     from ..data import subset
     from ..data.inspection import GOOD, load_inspection
-    from ..fitting.inspecting import learn
-    from ..representation import Pictures
-    from ..review.inspection import Inspection
+    from ..features import Pictures
+    from ..learning.fitting.inspecting import learn
+    from ..learning.review.inspection import Inspection
 
     good, tested, masks = load_inspection(source.data, settings.frame)
     good = good if source.draw is None else subset(good, len(good), source.draw)

@@ -10,8 +10,8 @@ from .options import Network, Seed, option, whole_numbers
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..fitting import Request
-    from ..fitting.inspecting import Settings
+    from ..learning.fitting import Request
+    from ..learning.fitting.inspecting import Settings
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class FixedOptions:
 
     def common(self) -> dict[str, Any]:
         """Those of a `Request`'s fields that do not depend on the network."""
-        from ..preprocessing import ZCA, PatchFeatures
+        from ..exact.preprocessing import ZCA, PatchFeatures
 
         try:
             alpha = self.alpha if self.alpha in (None, "auto") else float(self.alpha)
@@ -155,7 +155,7 @@ class MethodOptions(FixedOptions):
         Without any, the request is good only for deciding how to read them.
         """
         from ..experiments import protocols
-        from ..fitting import Request
+        from ..learning.fitting import Request
 
         if not self.is_auto and (given := self.effort or self.backbone):
             name = "--effort" if given == self.effort else "--backbone"
@@ -173,8 +173,8 @@ class MethodOptions(FixedOptions):
         return poster if self.alpha is None else replace(poster, alpha=request.alpha)
 
     def _network(self, features: Any, pixels: "tuple[np.ndarray, ...]") -> Any:
+        from ..exact.preprocessing.patches import network_input
         from ..experiments import protocols
-        from ..preprocessing.patches import network_input
         from ..presets import lap_net
 
         if (network := "auto" if self.is_auto else protocols.read_network(self.network)) is None:
@@ -193,7 +193,7 @@ class MethodOptions(FixedOptions):
         return network
 
     def _symmetry(self) -> str | None:
-        from ..symmetry import GROUPS, MIRRORED, group_name
+        from .._support.symmetry import GROUPS, MIRRORED, group_name
 
         if self.flip is None and self.symmetry is None:
             return None
@@ -204,7 +204,7 @@ class MethodOptions(FixedOptions):
 
     def inspecting(self, size: tuple[int, int] | None, false_alarms: float | None) -> "Settings":
         """The settings of an inspector, which has no use for most of these options."""
-        from ..fitting.inspecting import Settings
+        from ..learning.fitting.inspecting import Settings
 
         usual = vars(MethodOptions(effort=self.effort, backbone=self.backbone, seed=self.seed))
         given = vars(replace(self, network=None if self.network == "auto" else self.network))

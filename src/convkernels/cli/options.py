@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..runtime import Runtime
+from .._support.runtime import Runtime
 
 
 def option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -106,7 +106,7 @@ class RuntimeOptions:
 
     @contextmanager
     def connected(self, store: Path | None = None) -> Iterator[Runtime]:
-        from ..gram.cluster import connect
+        from ..exact.gram.cluster import connect
 
         with nullcontext() if self.scheduler is None else connect(self.scheduler) as client:
             yield Runtime(

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._files import replacing
-from .._machine import size_text
-from .._progress import duration
+from .._support.files import replacing
+from .._support.machine import size_text
+from .._support.progress import duration
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console
 
-    from ..fitting import Job
-    from ..kernels import Cost
+    from ..learning.fitting import Job
+    from ..learning.kernels import Cost
 
 _LONG, _LONGEST_UNSAVED = 300, 86_400  # seconds
 

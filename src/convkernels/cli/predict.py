@@ -12,7 +12,7 @@ from .output import say_json, tell, write_text
 
 if TYPE_CHECKING:
     from ..data import Split
-    from ..review.prediction import Prediction
+    from ..learning.review.prediction import Prediction
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ def predict(
     """
     from .. import report as reports
     from ..data.loading import load_framed
-    from ..files import model_file
-    from ..model import Inspector
-    from ..representation import Pictures
-    from ..review.inspection import Inspection
-    from ..review.prediction import Prediction
+    from ..features import Pictures
+    from ..learning.files import model_file
+    from ..learning.model import Inspector
+    from ..learning.review.inspection import Inspection
+    from ..learning.review.prediction import Prediction
 
     check_writable(out, report, inputs=[model, data])
     check_folder(maps, data)
@@ -136,8 +136,8 @@ def _predicted(
     import numpy as np
 
     from ..data.labels import as_known
-    from ..model.examples import same_labels
-    from ..review import advice, decisions
+    from ..learning.model.examples import same_labels
+    from ..learning.review import advice, decisions
 
     model, runtime, remarks = prediction.model, prediction.pictures.runtime, []
     catch = None
@@ -162,7 +162,9 @@ def _predicted(
     if wanted.details:
         columns["unfamiliar"] = prediction.unfamiliar.round(3).tolist()
     # A model that has no watch would take seconds to make one, so it must be asked to.
-    strange = int(np.sum(prediction.unfamiliar > 1)) if wanted.details or model.watch else None
+    strange = (
+        int(np.sum(prediction.unfamiliar > 1)) if wanted.details or model.memory_bank else None
+    )
     next_ones = []
     if wanted.label_next:
         rows = advice.to_label(model, prediction.pictures, prediction.scores, wanted.label_next)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .._progress import duration
-from ..runtime import Runtime
+from .._support.progress import duration
+from .._support.runtime import Runtime
 from .options import DryRun, Json, RuntimeOptions, Test, Train, option
 from .output import may_start, say, say_json, say_table, tell
 from .source import first

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from ..exact.network_file import to_json
 from ..layers import Layer
-from ..network_file import to_json
 from ..presets import lap_net
 from .destinations import check_writable
 from .options import Json, Network, RuntimeOptions, Seed, option
@@ -38,7 +38,7 @@ def search(
     """
     from ..experiments import search as experiment
     from ..experiments.protocols import read_network
-    from ..fitting.splits import train_and_validation
+    from ..learning.fitting.splits import train_and_validation
 
     untested, _ = replace(source, train=None).split(source.load(), None, 0)  # as `evaluate` will
     train, held = train_and_validation(untested)

@@ -149,7 +149,7 @@ class Source:
         self, dataset: "Dataset", test: int | None, seed: int, groups: str | None = None
     ) -> tuple["Split", "Split"]:
         """The training and test images. Without a labelled test split, a fifth is held out."""
-        from ..fitting.splits import held_out
+        from ..learning.fitting.splits import held_out
 
         train, held = dataset.train, dataset.test
         if held is None or held.labels is None:

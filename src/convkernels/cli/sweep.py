@@ -51,11 +51,11 @@ def sweep(
     These are Tables 1 to 6 of Li et al. With `--network`, its own readout is replaced by local
     average pooling, and a depth counts its activations. The protocol is always the standard one.
     """
+    from ..exact.preprocessing.patches import network_input
     from ..experiments import sweep as experiment
     from ..experiments.protocols import read_network
-    from ..fitting import Job, Request
-    from ..model import Examples
-    from ..preprocessing.patches import network_input
+    from ..learning.fitting import Job, Request
+    from ..learning.model import Examples
 
     check_writable(out, plot, inputs=[source.data, source.labels, options.network], store=store)
     check_picture(plot)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._images import as_images
+from .._support.images import as_images
 from .errors import DataError
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checks import real, whole
+from .._support.checks import real, whole
 from .errors import DataError
 
 

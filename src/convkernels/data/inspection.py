@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._files import StrPath
+from .._support.files import StrPath
 from . import npz, pictures
 from .arrays import checked_images, checked_labels
 from .dataset import Split, numbered

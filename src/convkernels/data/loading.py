@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from .._files import StrPath
+from .._support.files import StrPath
 from . import cifar, folders, idx, named, npz, pictures, pixel_csv, table
 from .dataset import Dataset, Split, of_splits
 from .errors import DataError, listing, reading

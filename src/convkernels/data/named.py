@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._progress import Advance, track
+from .._support.progress import Advance, track
 from .errors import DataError, listing
 
 SYSTEM_FOLDER = Path("/usr/share/datasets")  # Debian's dataset-* packages

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._files import StrPath
-from .._progress import track
+from .._support.files import StrPath
+from .._support.progress import track
 from .decoding import decode
 from .errors import DataError, listing, warn
 from .resizing import allocate, as_size, shrunk, stretched, with_channels

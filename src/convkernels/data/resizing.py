@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from .._checks import MAX_SIDE, whole
+from .._support.checks import MAX_SIDE, whole
 from .errors import DataError
 from .streams import check_memory
 

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from .._machine import available_memory, size_text
+from .._support.machine import available_memory, size_text
 from .errors import DataError, damaged, reading
 
 Parser = Callable[[IO[bytes], str], Any]  # takes a stream, and its name for messages

@@ -7,20 +7,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import flag, whole
-from .._files import StrPath
-from .._images import without_tensors
-from ..fitting import Job, Request, add
-from ..fitting.job import frame_for
-from ..kernels import precomputed
+from .._support.checks import flag, whole
+from .._support.files import StrPath
+from .._support.images import without_tensors
+from .._support.symmetry import group_name
+from ..exact.preprocessing import PatchFeatures, Whitening
+from ..features.pictures import spread
 from ..layers import Layer
-from ..model import Examples, Model
-from ..model.groups import found_copies, sets_of
-from ..preprocessing import PatchFeatures, Whitening
+from ..learning.fitting import Job, Request, add
+from ..learning.fitting.job import frame_for
+from ..learning.kernels import precomputed
+from ..learning.model import Examples, Model
+from ..learning.model.groups import found_copies, sets_of
+from ..learning.review import advice
 from ..presets import lap_net
-from ..representation.pictures import spread
-from ..review import advice
-from ..symmetry import group_name
 from .images import is_table
 from .stored import StoredEstimator
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._images import without_tensors
-from ..model import Examples, Model
-from ..review import decisions
+from .._support.images import without_tensors
+from ..learning.model import Examples, Model
+from ..learning.review import decisions
 from .base import KernelEstimator
 
 

@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import flag, one_of, real
-from .._machine import available_memory, size_text
-from .._progress import showing
+from .._support.checks import flag, one_of, real
+from .._support.machine import available_memory, size_text
+from .._support.progress import showing
+from .._support.runtime import Runtime
+from .._support.symmetry import group_name
 from ..data.pictures import Frame
-from ..gram import Gram, KernelSpec
-from ..gram.spec import KINDS
+from ..exact.gram import Gram, KernelSpec
+from ..exact.gram.spec import KINDS
+from ..exact.preprocessing import Preprocessing
+from ..gp.flow import Flow
 from ..layers import Layer
-from ..model import Examples, Intake
-from ..preprocessing import Preprocessing
+from ..learning.model import Examples, Intake
 from ..presets import lap_net
-from ..runtime import Runtime
-from ..solve.flow import Flow
-from ..symmetry import group_name
 from .images import ImageEstimator
 from .regressor import checked_targets
 

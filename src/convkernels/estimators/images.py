@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._images import as_inputs, without_tensors
-from .._shapes import IMAGES, VECTORS, axes_of
+from .._support.images import IMAGES, VECTORS, as_inputs, without_tensors
 from ..data.pictures import Frame, read_files
-from ..model import Intake
+from ..exact.shapes import axes_of
+from ..learning.model import Intake
 from .inputs import is_flat, unflatten
 
 

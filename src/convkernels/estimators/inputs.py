@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import MAX_SIDE, whole
-from .._images import as_images, as_inputs
-from .._shapes import IMAGES, SIGNALS
-from .._warnings import warn
+from .._support.checks import MAX_SIDE, whole
+from .._support.images import IMAGES, SIGNALS, as_images, as_inputs
+from .._support.warnings import warn
 
 
 def is_flat(X: Any) -> bool:

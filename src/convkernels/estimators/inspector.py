@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from .._images import without_tensors
-from ..fitting import inspecting
-from ..model import Inspector
-from ..representation.pictures import enlarged
+from .._support.images import without_tensors
+from ..features.pictures import enlarged
+from ..learning.fitting import inspecting
+from ..learning.model import Inspector
 from .stored import StoredEstimator
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from .._images import without_tensors
-from .._warnings import warn
-from ..model import Examples
+from .._support.images import without_tensors
+from .._support.warnings import warn
+from ..learning.model import Examples
 from .base import KernelEstimator
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
-from .._images import as_array
-from .._shapes import axes_of
-from ..gram import kernel, kernel_diag
+from .._support.images import as_array
+from ..exact.gram import kernel, kernel_diag
+from ..exact.shapes import axes_of
+from ..exact.variances import with_variances
 from ..layers import Layer
-from ..variances import with_variances
 from .inputs import is_flat, unflatten
 
 Variances = float | Sequence[float] | None

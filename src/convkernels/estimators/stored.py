@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._files import StrPath
-from ..files import model_file
-from ..representation import Pictures
-from ..runtime import Runtime
+from .._support.files import StrPath
+from .._support.runtime import Runtime
+from ..features import Pictures
+from ..learning.files import model_file
 from .images import ImageEstimator
 
 _OF_THE_MACHINE = "backend", "client", "store"  # a model file travels, and these don't

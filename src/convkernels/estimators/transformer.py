@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.preprocessing import normalize
 
-from .._machine import available_memory, size_text
-from .._progress import showing
-from ..fitting import Job, Request
-from ..fitting.job import frame_for
+from .._support.machine import available_memory, size_text
+from .._support.progress import showing
+from .._support.runtime import Runtime
+from .._support.symmetry import group_name
+from ..exact.preprocessing import PatchFeatures
+from ..features import Pictures
 from ..layers import Layer
-from ..preprocessing import PatchFeatures
-from ..representation import Pictures
-from ..runtime import Runtime
-from ..symmetry import group_name
+from ..learning.fitting import Job, Request
+from ..learning.fitting.job import frame_for
 from .images import ImageEstimator
 
 

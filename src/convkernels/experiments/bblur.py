@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import MAX_SIDE, whole
-from .._images import as_images
-from .._progress import track
+from .._support.checks import MAX_SIDE, whole
+from .._support.images import as_images
+from .._support.progress import track
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.stats import kstest, norm
 
-from .._checks import whole
-from .._images import as_images
-from .._progress import track
+from .._support.checks import whole
+from .._support.images import as_images
+from .._support.progress import track
 from ..layers import Layer
 from ..presets import resnet_gp
 
@@ -97,7 +97,7 @@ def convergence(
     device : str
         PyTorch's name for where to run the networks.
     """
-    from ..gram import kernel
+    from ..exact.gram import kernel
     from ..nn import finite
     from ..nn.tensors import as_batch
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ..fitting import Request, widths
-from ..gram import Gram, KernelSpec
-from ..kernels.cost import solve_flops, solver_module, solver_rate
-from ..kernels.exact_cost import seconds_per_entry
-from ..plan import make_plan
-from ..preprocessing.patches import network_input
+from .._support.runtime import Runtime
+from .._support.symmetry import GROUPS
+from ..exact.gram import Gram, KernelSpec
+from ..exact.plan import make_plan
+from ..exact.preprocessing.patches import network_input
+from ..gp.device import LEAST_FOR_AUTO
+from ..learning.fitting import Request, widths
+from ..learning.kernels.cost import solve_flops, solver_module, solver_rate
+from ..learning.kernels.exact_cost import seconds_per_entry
 from ..presets import lap_net
-from ..runtime import Runtime
-from ..solve.device import LEAST_FOR_AUTO
-from ..symmetry import GROUPS
 
 # In operations of the solver, as measured on CIFAR-10: making one of a picture's features, and
 # multiplying two of them in 8 bits.

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from .. import presets
-from ..fitting import Request
+from ..exact.network_file import from_json
 from ..layers import Exponential, Layer
-from ..network_file import from_json
+from ..learning.fitting import Request
 
 # The protocol goes with the name. A network from a file has the standard one unless it is told.
 POSTER_NETWORKS = {

@@ -8,13 +8,13 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from .._support.runtime import Runtime
 from ..data import Dataset, Split
-from ..fitting import Job, Request
-from ..fitting.request import EFFORTS
-from ..fitting.splits import train_and_validation
-from ..model import Examples
-from ..preprocessing.patches import PatchFeatures, network_input
-from ..runtime import Runtime
+from ..exact.preprocessing.patches import PatchFeatures, network_input
+from ..learning.fitting import Job, Request
+from ..learning.fitting.request import EFFORTS
+from ..learning.fitting.splits import train_and_validation
+from ..learning.model import Examples
 from .protocols import PATCH_GAMMA, POSTER_NETWORKS, poster_protocol
 from .scoring import accuracies
 from .sweep import PAPER_DEPTHS, Cell, networks, settings, swept

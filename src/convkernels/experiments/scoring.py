@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._progress import showing
-from ..fitting import Job
-from ..fitting.select import method_of
-from ..kernels import Exact, Problem
-from ..model.examples import same_labels
-from ..review.assessment import checked_test_labels
-from ..solve import PLAIN
-from ..solve.sampling import rows_to_leave_out
+from .._support.progress import showing
+from ..gp import PLAIN
+from ..gp.sampling import rows_to_leave_out
+from ..learning.fitting import Job
+from ..learning.fitting.select import method_of
+from ..learning.kernels import Exact, Problem
+from ..learning.model.examples import same_labels
+from ..learning.review.assessment import checked_test_labels
 
 
 def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:

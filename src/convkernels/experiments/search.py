@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from .._files import replacing
-from .._progress import track
+from .._support.files import replacing
+from .._support.progress import track
+from .._support.runtime import Runtime
 from ..data import Split
-from ..fitting import Job, Request
-from ..gram.evaluator import OutOfRange
-from ..gram.fingerprint import of_array
+from ..exact.gram.evaluator import OutOfRange
+from ..exact.gram.fingerprint import of_array
+from ..exact.network_file import decode, encode
+from ..exact.plan import make_plan
 from ..layers import Conv, Dense, Erf, Layer, ReLU, Residual, Sequential, as_sequential
-from ..model import Examples
-from ..network_file import decode, encode
-from ..plan import make_plan
-from ..runtime import Runtime
+from ..learning.fitting import Job, Request
+from ..learning.model import Examples
 from .protocols import poster_protocol
 from .scoring import accuracies
 

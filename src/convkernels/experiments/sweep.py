@@ -6,10 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, product, takewhile
 from typing import TYPE_CHECKING, Any
 
-from .._checks import whole
-from .._files import StrPath
-from .._images import as_images
-from ..fitting import DEFAULT_ALPHA, Job, Request
+from .._support.checks import whole
+from .._support.files import StrPath
+from .._support.images import as_images
+from .._support.runtime import Runtime
+from .._support.symmetry import group_name
+from ..exact.preprocessing import PatchFeatures, Whitening
+from ..exact.preprocessing.patches import network_input
 from ..layers import (
     Activation,
     Dense,
@@ -20,12 +23,9 @@ from ..layers import (
     Sequential,
     unnested,
 )
-from ..model import Examples
-from ..preprocessing import PatchFeatures, Whitening
-from ..preprocessing.patches import network_input
+from ..learning.fitting import DEFAULT_ALPHA, Job, Request
+from ..learning.model import Examples
 from ..presets import lap_net
-from ..runtime import Runtime
-from ..symmetry import group_name
 from .scoring import accuracies
 
 if TYPE_CHECKING:

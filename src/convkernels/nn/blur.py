@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .._checks import MAX_SIDE, one_of, whole
+from .._support.checks import MAX_SIDE, one_of, whole
 
 
 class BoxBlur(nn.Module):

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from .. import layers as L
-from .._images import as_array
+from .._support.images import as_array
 from . import draws
 from .alterations import alterations, has_global_hooks
 from .blur import BoxBlur

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._images import as_array, as_images, as_inputs
-from .._progress import showing
-from .._shapes import axes_of
-from ..gram import Gram, KernelSpec
-from ..gram.gradient import Wanted, check_differentiable, gradient
+from .._support.images import as_array, as_images, as_inputs
+from .._support.progress import showing
+from .._support.runtime import Runtime
+from .._support.symmetry import group_name
+from ..exact.gram import Gram, KernelSpec
+from ..exact.gram.gradient import Wanted, check_differentiable, gradient
+from ..exact.shapes import axes_of
+from ..exact.variances import with_variances
 from ..layers import Layer, check_layer
-from ..runtime import Runtime
-from ..symmetry import group_name
-from ..variances import with_variances
 
 
 def kernel(

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._checks import one_of
-from ..gram.spec import KINDS
+from .._support.checks import one_of
+from ..exact.gram.spec import KINDS
 from .checked import check_module, checked_inputs, outputs
 
 _BLOCK_VALUES = 50_000_000  # in a block of gradients; two blocks are held at a time

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._curve import Curve
-from .._shapes import along
+from .._support.curve import Curve
+from ..exact.shapes import along
 from ..layers import Conv, PerAxis, Sin, Wave
 
 

@@ -14,11 +14,11 @@ import torch
 from torch import nn
 
 from .. import layers as L
-from .._checks import MAX_SIDE, whole
-from .._curve import Curve
-from .._shapes import IMAGES, axes_of, for_images
-from ..plan.geometry import pool_matrix
-from ..plan.standard import NO_FAN_IN
+from .._support.checks import MAX_SIDE, whole
+from .._support.curve import Curve
+from ..exact.plan.geometry import pool_matrix
+from ..exact.plan.standard import NO_FAN_IN
+from ..exact.shapes import IMAGES, axes_of, for_images
 from .blur import BoxBlur
 from .modules import (
     ChannelNorm,

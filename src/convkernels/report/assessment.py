@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._support.runtime import Runtime
 from ..data import Split
-from ..review.assessment import Assessment, Errors
-from ..runtime import Runtime
+from ..learning.review.assessment import Assessment, Errors
 from . import charts, markup, verdicts
 from .explanations import explained
 from .markup import counted, section

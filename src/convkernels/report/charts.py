@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..review.assessment import Assessment, Errors
-from ..solve import reliability
+from ..gp import reliability
+from ..learning.review.assessment import Assessment, Errors
 from .markup import Namer
 
 _MOST_CLASSES = 40  # in the confusion matrix; beyond that, those most often confused

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..model import Model
-from ..representation import Pictures
-from ..review import advice
-from ..runtime import Runtime
+from .._support.runtime import Runtime
+from ..features import Pictures
+from ..learning.model import Model
+from ..learning.review import advice
 from . import markup
 from .colours import Palette
 from .pictures import Album, figure

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Inspector
-from ..review.inspection import Inspection
+from ..learning.model import Inspector
+from ..learning.review.inspection import Inspection
 from . import charts, markup
 from .colours import Palette
 from .markup import code, counted

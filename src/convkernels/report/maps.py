@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from .._files import real_path
-from .._progress import showing, track
-from ..review.inspection import Inspection
-from ..review.prediction import Prediction
-from ..solve.matrix import spans
+from .._support.files import real_path
+from .._support.progress import showing, track
+from ..gp.matrix import spans
+from ..learning.review.inspection import Inspection
+from ..learning.review.prediction import Prediction
 from .colours import Palette
 from .pictures import Album
 

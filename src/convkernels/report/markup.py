@@ -5,8 +5,8 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from .._version import __version__
-from ..model import Model
+from .._support.version import __version__
+from ..learning.model import Model
 
 _PHONE_LINE = 28  # the characters of a command that a phone shows without a break
 

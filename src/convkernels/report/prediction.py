@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from ..representation.novelty import USUAL
-from ..review.prediction import Prediction
+from ..features.novelty import USUAL
+from ..learning.review.prediction import Prediction
 from . import markup
 from .explanations import explained
 from .markup import code, counted

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from ..review import decisions
-from ..review.assessment import Assessment, Errors
-from ..runtime import Runtime
+from .._support.runtime import Runtime
+from ..learning.review import decisions
+from ..learning.review.assessment import Assessment, Errors
 from . import markup
 from .markup import code
 

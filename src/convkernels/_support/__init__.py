@@ -1,0 +1,1 @@
+"""Plumbing that both halves share: checks, files, threads, progress and where work runs."""

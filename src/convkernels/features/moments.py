@@ -1,0 +1,215 @@
+"""The second layer of `auto`: roots of the second moments of patches of places, cell by cell.
+
+The products of a patch's entries are the explicit features of a quadratic kernel, which is enough
+for a second layer (Bietti 2022, arXiv 2102.10032). The root keeps a common pattern from drowning
+a rare one.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._support.symmetry import GROUPS, TRANSPOSED, view
+from ..exact.plan.geometry import conv_taps
+from ..layers import Conv
+from .equivariance import Action, principal
+from .landmarks import Landmarks
+from .maps.directions import unit
+from .maps.operations import Way, operation
+from .maps.steps import Patches
+from .pictures import Pictures, spread
+from .roots import Windows, inverse_roots, roots
+
+CELLS = 4  # along the longer side, at the finest
+
+_WINDOW_WIDTH = 0.8  # in cells
+_SIDES = 16  # the compiled loops take matrices whose side is a multiple of this
+_PATCHES_PER_DIRECTION = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """Projects each patch of places on its principal directions, and sums their moments."""
+
+    places: Landmarks
+    size: int
+    dilation: int
+    basis: np.ndarray  # (size² × channels, directions)
+    action: Action
+    cells: tuple[int, int]
+    window: float
+
+    @classmethod
+    def learn(
+        cls,
+        places: Landmarks,
+        pictures: Pictures,
+        directions: int,
+        size: int = 3,
+        dilation: int = 1,
+        cells: tuple[int, int] | None = None,
+    ) -> Self:
+        count, each = _PATCHES_PER_DIRECTION * directions, math.prod(places.shape[:2])
+        step = 3 if len(pictures) * each > 3 * count else 1  # neighbouring patches are much alike
+        order = np.random.default_rng(0).permutation(len(pictures))
+        grid = pictures[order[: max(math.ceil(step * count / each), 8)]].on_cpu().keep(places)
+        patches = _patches(grid.shape[1:], size, dilation, np)(grid)
+        patches = patches.reshape(-1, patches.shape[3])
+        patches = unit(patches[:: max(len(patches) // count, 1)])
+        action = places.action.on_patches(size)
+        basis = principal((patches.T @ patches).astype(float), action, directions)
+        padded = np.pad(basis, ((0, 0), (0, -basis.shape[1] % _SIDES))).astype(grid.dtype)
+        action = action.within(basis).padded(padded.shape[1])
+        cells = cells or cells_of(places.shape, CELLS)
+        return cls(places, size, dilation, padded, action, cells, _WINDOW_WIDTH)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return Windows.of(self.places.shape[:2], self.cells, self.window)
+
+    def __call__(self, pictures: Pictures) -> Any:
+        """Return each cell's moments, of shape (N, cells, directions, directions)."""
+        return self.windows.moments(self.vectors(pictures), pictures.compute)
+
+    def vectors(self, pictures: Pictures) -> Any:
+        """(N, places, directions). A vector's squared length is about its patch's length."""
+        xp, grid = pictures.compute.xp, pictures.of(self.places)
+        patches = _patches(grid.shape[1:], self.size, self.dilation, xp)
+        energies = xp.einsum("nijc,nijc->nij", grid, grid)[..., None]
+        energies = _patches(energies.shape[1:], self.size, self.dilation, xp)(energies).sum(axis=3)
+        vectors = patches(grid).reshape(-1, len(self.basis)) @ xp.asarray(self.basis)
+        vectors *= xp.maximum(energies, 1e-24).reshape(-1, 1) ** -0.25
+        return vectors.reshape(len(grid), -1, self.basis.shape[1])
+
+
+@lru_cache(maxsize=64)
+def _patches(shape: tuple[int, ...], size: int, dilation: int, xp: Any) -> Any:
+    if size == 1:
+        return lambda grid: grid
+    rows, cols = (conv_taps(Conv(size, dilation=dilation), side) for side in shape[:2])
+    step = Patches((shape[0], shape[1], size * size * shape[2]), rows, cols, 1.0, 0.0)
+    return operation(step, Way(xp, "float32"))
+
+
+class Pooling(NamedTuple):
+    """How the finest cells' moments are averaged into those of a row.
+
+    Averaging over a symmetry's views makes some cells repeat others, and only one of each is kept.
+    """
+
+    mix: np.ndarray  # (views, kept cells, finest cells)
+    entries: np.ndarray  # those of the kept cells' roots that neither repeat another nor are 0
+    factors: np.ndarray  # the root of how many entries each stands for
+
+    @classmethod
+    def of(cls, finest: tuple[int, int], cells: int, symmetry: str, action: Action) -> Self:
+        views, shape = list(GROUPS[symmetry]), cells_of(finest, cells)
+        merging = np.kron(*map(_merging, finest, shape))
+        moved = _moved(shape, views)
+        kept = np.flatnonzero(moved.min(axis=0) == np.arange(moved.shape[1]))
+        entries, factors, side = [], [], action.index.shape[1]
+        for place, cell in enumerate(kept):
+            own = [v for v, source in zip(views, moved[:, cell], strict=True) if source == cell]
+            index, sign = action.index[own], action.sign[own]
+            i, j = index[:, :, None], index[:, None, :]
+            flat = (np.maximum(i, j) * side + np.minimum(i, j)).reshape(len(own), -1)
+            signs = (sign[:, :, None] * sign[:, None, :]).reshape(flat.shape)
+            firsts, counts = np.unique(flat.min(axis=0), return_counts=True)
+            alive = ~((flat[:, firsts] == firsts) & (signs[:, firsts] < 0)).any(axis=0)
+            entries.append(place * side * side + firsts[alive])
+            factors.append(np.sqrt(counts[alive] * len(views) / len(own) / moved.shape[1]))
+        mix = merging[moved[:, kept]] / len(views)
+        return cls(mix, np.concatenate(entries), np.concatenate(factors))
+
+
+def cells_of(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
+    """At most so many cells along the longer side, and the other in proportion."""
+    longer = max(shape[:2])
+    down, across = (max(round(min(cells, longer) * side / longer), 1) for side in shape[:2])
+    return down, across
+
+
+def _merging(finest: int, count: int) -> np.ndarray:
+    """(count, finest): each fine cell's share of each coarse cell."""
+    edges = np.arange(count + 1)[:, None] * finest / count - np.arange(finest)
+    return np.diff(np.clip(edges, 0, 1), axis=0) * count / finest
+
+
+def _moved(shape: tuple[int, int], views: list[int]) -> np.ndarray:
+    """For each view and each of its cells, the cell of the picture that it shows."""
+    cells = np.arange(math.prod(shape)).reshape(1, *shape)
+    return np.array([view(cells, which).ravel() for which in views])
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A `Block`: the roots of a filter's moments, in fewer cells and averaged over views."""
+
+    filter: Filter
+    cells: int
+    symmetry: str
+
+    def __str__(self) -> str:
+        (down, across), own = cells_of(self.filter.cells, self.cells), self.filter
+        kind = f"{own.size}×{own.size}{' dilated' * (own.dilation > 1)}"
+        return f"{self.source}, {kind} filters, {down}×{across} cells"
+
+    @property
+    def source(self) -> str:
+        return str(self.filter.places)
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        return Pooling.of(self.filter.cells, self.cells, self.symmetry, self.filter.action)
+
+    @property
+    def width(self) -> int:
+        return len(self.pooling.entries)
+
+    def rows(self, pictures: Pictures) -> Any:
+        xp, pooling = pictures.compute.xp, self.pooling
+        found = roots(self._pooled(pictures.of(self.filter), xp), pictures.compute)
+        rows = found.reshape(len(pictures), -1).take(xp.asarray(pooling.entries), axis=1)
+        rows *= xp.asarray(pooling.factors, rows.dtype)
+        return rows
+
+    def attribute(self, pictures: Pictures, slopes: np.ndarray) -> np.ndarray:
+        """A root is Z·Σ w q qᵀ. So with the slopes S in it, a place gets w·qᵀ Z S q."""
+        action, windows, pooling = self.filter.action, self.filter.windows, self.pooling
+        pooled = self._pooled(pictures.of(self.filter), np).astype(float)
+        count, _, side, _ = pooled.shape
+        in_roots = np.zeros((count, pooled[0].size))
+        in_roots[:, pooling.entries] = slopes * pooling.factors
+        in_pooled = inverse_roots(pooled) @ in_roots.reshape(pooled.shape)
+        in_finest = np.zeros((count, len(windows.places), side, side))
+        for which, mix in zip(GROUPS[self.symmetry], pooling.mix, strict=True):
+            index, sign = action.index[which], action.sign[which]
+            each = np.tensordot(mix, in_pooled * np.outer(sign, sign), (0, 1)).swapaxes(0, 1)
+            in_finest[:, :, index[:, None], index] += each
+        vectors = self.filter.vectors(pictures)
+        amounts = np.zeros(vectors.shape[:2])
+        for cell, (places, weights) in enumerate(zip(windows.places, windows.weights, strict=True)):
+            inside = vectors[:, places]
+            amounts[:, places] += weights * np.sum(inside @ in_finest[:, cell] * inside, axis=2)
+        return spread(amounts.reshape(count, *self.filter.places.shape[:2]), pictures.size)
+
+    def _pooled(self, finest: Any, xp: Any) -> Any:
+        (count, _, side, _), action = finest.shape, self.filter.action
+        finest = finest.reshape(count, -1, side * side)
+        total: Any = None
+        for which, mix in zip(GROUPS[self.symmetry], self.pooling.mix, strict=True):
+            factors = np.outer(action.sign[which], action.sign[which]).ravel()
+            if np.count_nonzero(mix) == len(mix):  # no cells are merged
+                each = finest.take(xp.asarray(mix.argmax(axis=1)), axis=1)
+                factors *= mix.max()
+            else:
+                each = xp.matmul(xp.asarray(mix, finest.dtype), finest)
+            if which & TRANSPOSED:  # the other views swap no channels
+                index = action.index[which]
+                each = each.take(xp.asarray((side * index[:, None] + index).ravel()), axis=2)
+            each *= xp.asarray(factors)
+            total = each if total is None else xp.add(total, each, out=total)
+        return total.reshape(count, -1, side, side)

@@ -1,0 +1,106 @@
+"""Second moments over windows of places, and their matrix square roots.
+
+Trained networks take such roots in the same way (Li, Xie, Wang and Gao 2018, arXiv 1712.01034).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from .compute import Compute
+
+# The steps give the root of every eigenvalue above FLOOR² of the norm, and damp the fainter ones.
+# Saved models depend on these numbers.
+STEPS, FLOOR = 4, 0.07
+_LEAST_WEIGHT = 0.1  # the places below it add next to nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """A grid of overlapping Gaussian windows. Each lists its places, and their weights."""
+
+    shape: tuple[int, int]
+    places: np.ndarray  # (windows, terms), in the flattened grid
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, grid: tuple[int, ...], shape: tuple[int, int], width: float) -> Self:
+        """A weight falls to 1/e at ``width`` times the distance between two windows."""
+
+        def along(side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+            gaps = (2 * np.arange(count)[:, None] + 1) * side - (2 * np.arange(side) + 1) * count
+            weights = np.exp(-((gaps / (2 * side * width)) ** 2))  # whole gaps keep it symmetric
+            return _nonzero(np.broadcast_to(np.arange(side), weights.shape), weights)
+
+        (rows, down), (cols, across) = map(along, grid, shape)
+        places = (grid[1] * rows[:, None, :, None] + cols[:, None, :]).reshape(math.prod(shape), -1)
+        places, weights = _nonzero(places, np.kron(down, across))
+        return cls(shape, places, weights / weights.sum(axis=1).max())
+
+    def moments(self, vectors: Any, compute: Compute) -> Any:
+        """Σ w·q qᵀ for each window: (N, windows, D, D), from (N, places, D) vectors."""
+        if compute.fused:
+            from ..exact.backends.cpu import symmetric
+
+            return symmetric.window_moments(vectors, self.places, self.weights)
+        xp = compute.xp
+        inside = vectors.take(xp.asarray(self.places), axis=1)
+        weighted = inside * xp.asarray(self.weights[..., None], vectors.dtype)
+        return xp.matmul(weighted.swapaxes(2, 3), inside)
+
+
+def _nonzero(places: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's entries that count, and then as few weights of 0 as make the rows equal."""
+    faint = weights < _LEAST_WEIGHT
+    order = np.argsort(faint, axis=1, kind="stable")[:, : (~faint).sum(axis=1).max()]
+    return np.take_along_axis(places, order, 1), np.take_along_axis(weights * ~faint, order, 1)
+
+
+def roots(moments: Any, compute: Compute) -> Any:
+    """The square root of each of the (..., D, D) matrices. Its faintest directions are damped."""
+    norms = _norms(moments, compute.xp)
+    if compute.fused:
+        from ..exact.backends.cpu import symmetric
+
+        result = symmetric.newton_schulz(moments * (1 / norms), _schedule())
+    else:
+        result = _iterated(moments / norms, moments / norms, compute.xp)
+    result *= compute.xp.sqrt(norms)
+    return result
+
+
+def inverse_roots(moments: np.ndarray) -> np.ndarray:
+    """The Z for which `roots` gives Z @ moments."""
+    norms, identity = _norms(moments, np), np.eye(moments.shape[-1], dtype=moments.dtype)
+    return _iterated(identity, moments / norms, np) / np.sqrt(norms)
+
+
+def _norms(moments: Any, xp: Any) -> Any:
+    squares = xp.einsum("...ij,...ij->...", moments, moments)
+    return xp.sqrt(xp.maximum(squares, 1e-30))[..., None, None]
+
+
+def _iterated(y: Any, w: Any, xp: Any) -> Any:
+    for step, (a, b) in enumerate(_schedule(), 1):
+        y = a * y - b * xp.matmul(w, y)
+        if step < STEPS:
+            half = a * w - b * xp.matmul(w, w)
+            w = a * half - b * xp.matmul(w, half)
+    return y
+
+
+@cache
+def _schedule() -> tuple[tuple[float, float], ...]:
+    """Newton–Schulz steps x ← a·x − b·x³ that take all of [FLOOR, 1] towards 1 soonest.
+
+    The scaling is Chen and Chow's (2014). It needs half as many steps as a = 1.5 and b = 0.5.
+    """
+    low, steps = FLOOR, []
+    for _ in range(STEPS):
+        gain = math.sqrt(3 / (1 + low + low * low))
+        steps.append((1.5 * gain, 0.5 * gain**3))
+        low = steps[-1][0] * low - steps[-1][1] * low**3
+    return tuple(steps)

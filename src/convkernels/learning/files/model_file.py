@@ -1,0 +1,151 @@
+"""The model file: an archive of a `Model` or an `Inspector`. See docs/reference/formats.md."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._support import archive
+from ..._support.files import StrPath, is_stream, real_path
+from ..._support.runtime import Runtime
+from ..._support.version import __version__
+from ...features.checkpoints import Checkpoint
+from ..kernels import Precomputed
+from ..model import Inspector, Model
+from . import legacy, version3
+from .schema import Decoder, Encoder
+
+FORMAT = "convkernels-model"
+VERSION = 4
+
+Stamp = tuple[Path, int, int, int]  # it differs once a file has been written again
+
+
+def write(
+    path: StrPath,
+    model: Model | Inspector,
+    runtime: Runtime,
+    keep_pictures: bool = False,
+    estimator: str | None = None,
+    replaces: Stamp | None = None,
+) -> None:
+    """``replaces`` is the stamp of the file that the model grew from, which must not be newer."""
+    if isinstance(model, Model):
+        model = _for_file(model, runtime, keep_pictures)
+    encode = Encoder()
+    header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+    header |= {"estimator": estimator or _estimator(model), "model": encode(model)}
+    if replaces and replaces[0] == real_path(path) and stamp(path) not in (None, replaces):
+        raise ValueError(
+            f"{path} has been written by another program since it was read, and saving would lose "
+            "that; read it and add the pictures again, or save under another name"
+        )
+    compress = isinstance(model, Model) and model.kernel.holds_pictures and model.points is not None
+    archive.write(path, header, encode.arrays, compress)
+
+
+def _for_file(model: Model, runtime: Runtime, keep_pictures: bool) -> Model:
+    """The model without the pictures and names that it can do without."""
+    kernel, examples = model.kernel, model.examples
+    if isinstance(kernel, Precomputed):
+        raise ValueError("a model file holds a network; for a precomputed kernel, use pickle")
+    if keep_pictures or (kernel.holds_pictures and kernel.needs_basis):
+        return model
+    if not kernel.holds_pictures:
+        return replace(model, examples=replace(examples, names=None), thumbnails=None)
+    if model.points is None:
+        return model
+    held = model.held_out(runtime)
+    typical = np.sqrt(np.average(np.square(held.scores - held.targets), 0, held.loss_weights()))
+    examples, watch = replace(examples[:0], names=None), model.novelty(runtime)
+    return replace(model, points=None, examples=examples, memory_bank=watch, typical_error=typical)
+
+
+def _estimator(model: Model | Inspector) -> str:
+    if isinstance(model, Inspector):
+        return "KernelInspector"
+    return "KernelRegressor" if model.classes is None else "KernelClassifier"
+
+
+def read(path: StrPath, estimator: str | None = None) -> Any:
+    """Return the `Model` or `Inspector`, which must be of this ``estimator`` if one is named."""
+    with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a convkernels model, or is empty")
+        try:
+            header = archive.read_header(file)
+            with archive.reading():
+                if not (problem := _refusal(header, estimator)):
+                    upgrades = version3.UPGRADES if header["version"] == 3 else {}
+                    decode = Decoder(archive.read_arrays(file), upgrades)
+                    is_old = header["version"] < 3
+                    model = (
+                        legacy.model(header, decode.arrays) if is_old else decode(header["model"])
+                    )
+                    _check(model)
+        except archive.Damaged as error:
+            problem = f"is truncated or damaged ({error}); copy it again, or fit the model again"
+    if problem:
+        raise ValueError(f"{path} {problem}")
+    for each in decode.values.values():
+        if isinstance(each, Checkpoint):
+            each.verify()
+    return model
+
+
+def _refusal(header: dict[str, Any], estimator: str | None) -> str | None:
+    if header.get("format") != FORMAT:
+        return "is not a convkernels model"
+    if header["version"] > VERSION:
+        return (
+            f"has the newer format version {header['version']}, and this release reads up to "
+            f"version {VERSION}; upgrade convkernels"
+        )
+    if estimator not in (None, header["estimator"]):
+        return f"holds a {header['estimator']}, not a {estimator}"
+    return None
+
+
+def _check(model: Model | Inspector) -> None:
+    if isinstance(model, Inspector):
+        return
+    (rows, outputs), (count, columns) = model.weights.shape, model.examples.targets.shape
+    fits = columns == outputs == len(model.offset) and len(model.intake.shape) == 3
+    fits &= model.points is None or len(model.points) == count
+    fits &= not model.kernel.needs_basis or len(model.basis) == rows
+    if not fits or (model.classes is not None and len(model.classes) != outputs):
+        raise ValueError("its arrays do not fit together")
+    if not np.isfinite(model.weights).all():
+        raise ValueError("its weights are not finite")
+
+
+def stamp(path: StrPath) -> Stamp | None:
+    with suppress(OSError):
+        status = Path(path).stat()
+        return real_path(path), status.st_ino, status.st_size, status.st_mtime_ns
+    return None
+
+
+@contextmanager
+def locked(path: StrPath) -> Iterator[None]:
+    """Wait for the file's other writers. The system frees the lock however a process ends.
+
+    Where there are no locks, `write` still checks the stamp.
+    """
+    from filelock import FileLock
+
+    real = real_path(path)
+    lock = FileLock(real.parent / f".{real.name}.lock", fallback_to_soft=False)
+    if real.is_file() and not is_stream(Path(path)):
+        with suppress(OSError, NotImplementedError):
+            lock.acquire()
+    try:
+        yield
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()

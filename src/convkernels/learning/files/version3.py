@@ -1,0 +1,10 @@
+"""Version 3 of the model file, and version 2 of the store of features, as today's types.
+
+They are encoded as today's are. Each type whose fields have changed since has a function here,
+which takes its old fields under their names in the file, and returns today's value.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+UPGRADES: dict[str, Callable[..., Any]] = {}

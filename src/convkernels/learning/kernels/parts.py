@@ -1,0 +1,126 @@
+"""One term of `auto`'s kernel: share · exp(−sharpness · ‖u − v‖²), on one block of features."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import exprel
+
+from ...exact.backends.cpu import eight_bit
+from ...features import Block, Pictures
+from ...gp.matrix import spans
+
+# The squared distances are 1 on average. Sharper kernels had a lower squared error on held-out
+# training pictures, but classified fewer of them rightly.
+SHARPNESS = 0.375
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A picture's vector u is its row, perhaps at unit length, less ``mean``, over ``spread``."""
+
+    block: Block
+    normalize: bool  # without it, brightness and contrast count
+    mean: np.ndarray
+    spread: float
+    share: float = 1.0
+    sharpness: float = SHARPNESS
+    # Two orthogonal matrices, if vectors are kept in 8 bits. They are first turned by the
+    # Kronecker product of these, since rounding loses least when no entry stands out.
+    turn: tuple[np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def fit(cls, block: Block, rows: np.ndarray, normalize: bool, share: float = 1.0) -> Self:
+        rows = rows / _lengths(rows) if normalize else rows
+        mean = rows.mean(axis=0, dtype=float).astype(rows.dtype)
+        spread = math.sqrt(2 * np.mean(_squares(rows - mean), dtype=float))
+        # Pictures that differ by rounding alone are the same.
+        spread = max(spread, 1e3 * float(np.finfo(rows.dtype).eps * np.linalg.norm(mean))) or 1.0
+        return cls(block, normalize, mean, spread, share)
+
+    def __str__(self) -> str:
+        return f"{self.block}{', normalised' * self.normalize}"
+
+    def in_eight_bits(self) -> Self:
+        across = eight_bit.TERMS * max(round(math.sqrt(len(self.mean)) / eight_bit.TERMS), 1)
+        rng, sides = np.random.default_rng(0), (math.ceil(len(self.mean) / across), across)
+        a, b = (np.linalg.qr(rng.normal(size=(n, n)))[0].astype(np.float32) for n in sides)
+        return replace(self, turn=(a, b))
+
+    @property
+    def record(self) -> np.dtype:
+        """A point's fields: its vector is ``step * values``, whose squared length is ``square``."""
+        real = self.mean.dtype
+        own = (np.int8, math.prod(map(len, self.turn))) if self.turn else (real, len(self.mean))
+        return np.dtype([("values", own[0], own[1:]), ("step", real), ("square", real)])
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        vectors = (rows / _lengths(rows) if self.normalize else rows) - self.mean
+        vectors *= 1 / self.spread
+        return vectors
+
+    def points(self, vectors: np.ndarray) -> np.ndarray:
+        points, steps = np.empty(len(vectors), self.record), np.ones(1)
+        if self.turn:
+            a, b = self.turn
+            padded = np.pad(vectors, ((0, 0), (0, len(a) * len(b) - vectors.shape[1])))
+            turned = a @ (padded.reshape(-1, len(b)) @ b).reshape(-1, len(a), len(b))
+            vectors, steps = eight_bit.rounded(turned.reshape(len(vectors), -1))
+        points["values"], points["step"] = vectors, steps
+        points["square"] = _squares(vectors.astype(self.mean.dtype, copy=False)) * steps**2
+        return points
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """The kernel among these rows, at a share of 1 and without rounding."""
+        vectors = self.vectors(rows)
+        products = vectors @ vectors.T
+        squares = products.diagonal()
+        return np.exp(self.sharpness * np.minimum(2 * products - squares - squares[:, None], 0))
+
+    def exponents(self, a: np.ndarray, b: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """−sharpness · ‖u − v‖², from the products of two sets of points' values."""
+        result = products.astype(np.float32 if self.turn else float)
+        result *= 2 * self.sharpness * a["step"][:, None]
+        result *= b["step"]
+        result -= self.sharpness * a["square"][:, None]
+        result -= self.sharpness * b["square"]
+        return np.minimum(result, 0, out=result)
+
+    def evidence(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each pixel's part in f(u) − f(b), where f is the score and b a blank picture's vector.
+
+        The gradient of f, averaged along the line from b to u, is a g with f(u) − f(b) = g·(u − b).
+        That is linear in the picture's row, which the block can share among its places.
+        """
+        rows = pictures.of(self.block.rows)
+        vectors = self.vectors(np.concatenate([rows, 0 * rows[:1]]))
+        points, slopes, wanted = self.points(vectors), np.zeros(rows.shape), np.zeros(len(rows))
+        for at in spans(len(basis), 256):
+            values = basis["values"][at].astype(self.mean.dtype)
+            exponents = self.exponents(points, basis[at], points["values"] @ values.T)
+            here, blank = exponents[:-1], exponents[-1]
+            mean = weights[:, at] * np.exp(np.maximum(here, blank)) * exprel(-np.abs(here - blank))
+            wanted += self.share * np.sum(weights[:, at] * (np.exp(here) - np.exp(blank)), axis=1)
+            slopes += 2 * self._turned_back(mean * basis["step"][at] @ values)
+            slopes -= mean.sum(axis=1, keepdims=True) * (vectors[:-1] + vectors[-1])
+        slopes *= self.share * self.sharpness / self.spread
+        maps = self.block.attribute(pictures, slopes / _lengths(rows) if self.normalize else slopes)
+        # What rounding adds to the score belongs to no place, so all share it.
+        return maps + ((wanted - maps.sum(axis=(1, 2))) / maps[0].size)[:, None, None]
+
+    def _turned_back(self, vectors: np.ndarray) -> np.ndarray:
+        if not self.turn:
+            return vectors
+        a, b = self.turn
+        turned = a.T @ vectors.reshape(-1, len(a), len(b)) @ b.T
+        return turned.reshape(len(vectors), -1)[:, : len(self.mean)]
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.matmul(rows[:, None], rows[:, :, None])[:, 0, 0]
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    """As a column. A blank picture's row is rounding error, which must not be blown up."""
+    return np.maximum(np.sqrt(_squares(rows)), 1e-5)[:, None]
