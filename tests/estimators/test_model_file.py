@@ -110,9 +110,9 @@ def rewritten(path, name, change):
 
 def test_a_newer_format_is_refused(saved):
     path = rewritten(
-        saved[1], "header.json", lambda text: json.dumps(json.loads(text) | {"version": 4})
+        saved[1], "header.json", lambda text: json.dumps(json.loads(text) | {"version": 5})
     )
-    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 5.*upgrade"):
         ck.KernelClassifier.load(path)
 
 
