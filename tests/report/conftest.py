@@ -8,8 +8,7 @@ from PIL import Image
 
 from convkernels._support.runtime import Runtime
 from convkernels.features import Pictures
-from convkernels.learning.fitting.inspecting import Settings, learn
-from convkernels.learning.review.inspection import Inspection
+from convkernels.learning.inspection import Inspection, Settings, learn
 
 
 class Page(HTMLParser):

@@ -7,12 +7,12 @@ from convkernels import data, report
 from convkernels._support.runtime import Runtime
 from convkernels.features import Pictures
 from convkernels.learning.files import model_file
-from convkernels.learning.fitting import Job, Request, inspecting
+from convkernels.learning.fitting import Job, Request
+from convkernels.learning.inspection import Inspection, Settings, learn
 from convkernels.learning.model import Examples
 from convkernels.learning.model.groups import sets_of
 from convkernels.learning.review import advice
 from convkernels.learning.review.assessment import by_leave_one_out, on_test_images
-from convkernels.learning.review.inspection import Inspection
 from convkernels.learning.review.prediction import Prediction
 from tests.samples import NASTY
 
@@ -150,7 +150,7 @@ def test_known_defects_give_figures(read, inspection, defective, headline, headi
 @pytest.mark.parametrize("rows", [[0], [0, 0, 0], [0, 1, 2, 3]])
 def test_an_inspector_with_few_good_pictures_asks_for_more(read, inspection, rows):
     good = inspection.pictures[np.array(rows)]
-    inspector = inspecting.learn(inspecting.Settings(effort="low"), good.images, None, CPU)
+    inspector = learn(Settings(effort="low"), good.images, None, CPU)
     html = report.inspection_page(TITLE, Inspection(inspector, good), named(len(rows)), True)
     check(page := read(html))
     assert "need at least 19" in page.opening

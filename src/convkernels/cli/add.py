@@ -26,7 +26,7 @@ def add(
     """
     from ..learning import fitting
     from ..learning.files import model_file
-    from ..learning.model import Inspector
+    from ..learning.inspection import Inspector
     from ..learning.review.assessment import by_leave_one_out
 
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model

@@ -9,7 +9,7 @@ from .destinations import check_writable
 from .figures import say_figures
 from .fit import examples_of
 from .method import MethodOptions
-from .options import DryRun, FalseAlarms, Groups, Inspect, Json, Report, RuntimeOptions, Store, Test
+from .options import DryRun, Groups, Json, Report, RuntimeOptions, Store, Test
 from .output import may_start, say, say_json, tell, write_text
 from .source import Source
 
@@ -18,9 +18,8 @@ def evaluate(
     source: Source,
     options: MethodOptions,
     running: RuntimeOptions,
+    inspecting: inspect.InspectOptions,
     test: Test = None,
-    inspecting: Inspect = False,
-    false_alarms: FalseAlarms = None,
     groups: Groups = None,
     store: Store = None,
     dry_run: DryRun = False,
@@ -39,10 +38,10 @@ def evaluate(
 
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(report, inputs=inputs, store=store)
-    inspect.check_options(inspecting, false_alarms, {"store": store, "dry-run": dry_run})
-    if inspecting:
-        settings = options.inspecting(source.shape, false_alarms)
-        inspect.evaluate(source, settings, running, test, groups, report, as_json)
+    if inspecting.is_wanted({"store": store}):
+        inspect.evaluate(
+            source, options, inspecting, running, test, groups, dry_run, report, as_json
+        )
         return
     dataset = source.load(frame=frame_for(options.request(source.shape), source.train))
     train, held = source.split(dataset, test, options.seed, groups)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from .._support.runtime import Runtime
-    from ..learning.model import Inspector, Model
+    from ..learning.model import Model
     from ..learning.review.assessment import Assessment, Errors
 
 _RECALLS = 12
@@ -99,19 +99,3 @@ def tell_of_copies(sets: list[list[int]], names: "np.ndarray") -> None:
             f"Each set is left out together: {shown}{'; …' * (len(sets) > _SHOWN_SETS)}",
             None,
         )
-
-
-def threshold_summary(inspector: "Inspector") -> dict[str, object]:
-    doubts = [each for each in [inspector.shortfall()] if each]
-    own = {"threshold": inspector.threshold, "false_alarms": inspector.false_alarms}
-    return own | {"doubts": doubts, "method": str(inspector), "train": len(inspector.digests)}
-
-
-def say_threshold(inspector: "Inspector") -> None:
-    text = f"A picture is suspect if its score is over {inspector.threshold:.2f}."
-    if shortfall := inspector.shortfall():
-        say(text, "bold")
-        say(f"{shortfall[0].upper()}{shortfall[1:]}.", "yellow")
-    else:
-        rate = f"{100 * inspector.false_alarms:g}%"
-        say(f"{text} Expect false alarms on up to about {rate} of good pictures.", "bold")

@@ -13,9 +13,7 @@ from .figures import say_figures, suggest_backbone, tell_of_copies
 from .method import MethodOptions
 from .options import (
     DryRun,
-    FalseAlarms,
     Groups,
-    Inspect,
     Json,
     Out,
     Report,
@@ -38,8 +36,7 @@ def fit(
     options: MethodOptions,
     running: RuntimeOptions,
     out: Out,
-    inspecting: Inspect = False,
-    false_alarms: FalseAlarms = None,
+    inspecting: inspect.InspectOptions,
     groups: Groups = None,
     regress: Annotated[
         bool | None,
@@ -82,10 +79,8 @@ def fit(
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(out, report, inputs=inputs, store=store)
     others = {"regress": regress, "balanced": balanced, "keep-pictures": keep_pictures}
-    inspect.check_options(inspecting, false_alarms, others | {"store": store, "dry-run": dry_run})
-    if inspecting:
-        settings = options.inspecting(source.shape, false_alarms)
-        inspect.fit(source, settings, running, out, groups, report, as_json)
+    if inspecting.is_wanted(others | {"store": store}):
+        inspect.fit(source, options, inspecting, running, out, groups, dry_run, report, as_json)
         return
     frame = frame_for(options.request(source.shape), source.train)
     dataset = source.load(frame=frame, regress=regress)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from ..learning.fitting import Request
-    from ..learning.fitting.inspecting import Settings
 
 
 @dataclass(frozen=True)
@@ -201,14 +200,3 @@ class MethodOptions(FixedOptions):
         if self.flip is False and MIRRORED in GROUPS[group]:
             raise ValueError(f"--no-flip contradicts --symmetry {group}")
         return group
-
-    def inspecting(self, size: tuple[int, int] | None, false_alarms: float | None) -> "Settings":
-        """The settings of an inspector, which has no use for most of these options."""
-        from ..learning.fitting.inspecting import Settings
-
-        usual = vars(MethodOptions(effort=self.effort, backbone=self.backbone, seed=self.seed))
-        given = vars(replace(self, network=None if self.network == "auto" else self.network))
-        for name in (name for name, value in given.items() if value != usual[name]):
-            raise ValueError(f"--{name} does not apply with --inspect")
-        rate = Settings().false_alarms if false_alarms is None else false_alarms
-        return Settings(rate, self.backbone, self.effort, size, self.seed)

@@ -53,16 +53,6 @@ Store = Annotated[
     Path | None,
     option("Running", "Keep the kernel in this folder; running again resumes.", metavar="DIR"),
 ]
-Inspect = Annotated[
-    bool, typer.Option("--inspect", help="Learn from good pictures alone, to find defects.")
-]
-FalseAlarms = Annotated[
-    float | None,
-    typer.Option(
-        help="With --inspect: the share of good pictures that may be suspect; 0.05 by default.",
-        metavar="RATE",
-    ),
-]
 DryRun = Annotated[
     bool, option("Running", "Print the time, memory, disk and model size, and stop.", "--dry-run")
 ]

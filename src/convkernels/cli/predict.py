@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from . import inspect
 from .destinations import check_folder, check_writable
 from .options import ChannelAxis, Data, Json, Model, Report, RuntimeOptions, option
 from .output import say_json, tell, write_text
@@ -56,6 +57,7 @@ def predict(
     data: Data,
     running: RuntimeOptions,
     wanted: Columns,
+    verdicts: inspect.VerdictOptions,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -82,15 +84,17 @@ def predict(
     from ..data.loading import load_framed
     from ..features import Pictures
     from ..learning.files import model_file
-    from ..learning.model import Inspector
-    from ..learning.review.inspection import Inspection
+    from ..learning.inspection import Inspector
     from ..learning.review.prediction import Prediction
 
     check_writable(out, report, inputs=[model, data])
     check_folder(maps, data)
     fitted = model_file.read(model)
+    verdicts.check(fitted, data, maps)
     if isinstance(fitted, Inspector):
-        wanted.refuse(list(vars(wanted)), f"{model} is an inspector")
+        wanted.refuse(
+            [name for name in vars(wanted) if name != "details"], f"{model} is an inspector"
+        )
     elif fitted.classes is None:
         wanted.refuse(["top", "coverage", "catch"], f"{model} predicts measurements")
     if maps and not isinstance(fitted, Inspector) and fitted.kernel.network != "auto":
@@ -106,9 +110,8 @@ def predict(
         found: Any
         page: Any
         if isinstance(fitted, Inspector):
-            found, page = Inspection(fitted, pictures), reports.inspection_page
-            columns, extras = found.columns(), {"suspect": int(found.suspect.sum())}
-            remarks = [f"{extras['suspect']:,} of {len(chosen):,} pictures are suspect."]
+            found, page = verdicts.inspection(fitted, pictures, chosen), reports.inspection_page
+            columns, extras, remarks = inspect.predicted(found, chosen, verdicts, wanted.details)
         else:
             found, page = Prediction(fitted, pictures), reports.prediction_page
             columns, extras, remarks = _predicted(found, chosen, wanted)

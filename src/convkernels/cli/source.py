@@ -3,7 +3,6 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from .options import ChannelAxis, Data, Labels, Train, option
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
 
     from ..data import Dataset, Split
     from ..data.pictures import Frame
-
-_GOOD = "good", "ok", "normal"
 
 
 @dataclass(frozen=True)
@@ -173,26 +170,6 @@ class Source:
                 return np.r_[named, self.groups(test, rule)]
         tell("--groups gives the test images no groups, so each counts as its own.")
         return np.r_[named, [f"\0{row}" for row in range(len(test))]]
-
-    def good(self, frame: "Frame") -> "Split":
-        """The pictures for an inspector: all, or those of the class good, or MVTec's train/good."""
-        import numpy as np
-
-        folder = Path(self.data).expanduser() / "train" / "good"
-        own = replace(self, data=str(folder)) if folder.is_dir() else self
-        split = own.load(False, frame).train
-        if own is not self:
-            split = replace(split, names=np.char.add("train/good/", split.names))
-        if split.labels is not None and len(classes := np.unique(split.labels)) > 1:
-            good = np.isin(np.char.lower(split.labels.astype(str)), _GOOD)
-            if not good.any():
-                raise ValueError(
-                    f"{self.data} has {len(classes)} classes, and none is named good; an inspector "
-                    "learns from good pictures alone, so name the folder that holds only those"
-                )
-            tell(f"Only the {good.sum():,} pictures labelled {split.labels[good][0]} are used.")
-            split = split[good]
-        return first(split, self.train, "--train")
 
 
 def first(split: "Split", count: int | None, flag: str) -> "Split":

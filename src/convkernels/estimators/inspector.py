@@ -10,8 +10,8 @@ from sklearn.base import OutlierMixin
 
 from .._support.images import without_tensors
 from ..features.pictures import enlarged
-from ..learning.fitting import inspecting
-from ..learning.model import Inspector
+from ..learning import inspection
+from ..learning.inspection import Inspector
 from .stored import StoredEstimator
 
 
@@ -85,17 +85,17 @@ class KernelInspector(OutlierMixin, StoredEstimator):
 
         Pictures with equal ``groups``, such as one part's, are left out together. So are copies.
         """
-        settings = inspecting.Settings(*(getattr(self, n) for n in inspecting.Settings._fields))
+        settings = inspection.Settings(*(getattr(self, n) for n in inspection.Settings._fields))
         images, sizes = self._training_images(X, settings.frame)
         groups = without_tensors(groups, "groups")
-        model = inspecting.learn(settings, images, groups, self._runtime, sizes)
+        model = inspection.learn(settings, images, groups, self._runtime, sizes)
         self._adopt(replace(model, parameters=self._recorded(model.parameters)), None)
         return self._warned()
 
     def add(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Take more good pictures, such as those that raised false alarms."""
         images, groups = self._test_images(X), without_tensors(groups, "groups")
-        return self._grow(inspecting.add(self._model, images, groups, self._runtime))._warned()
+        return self._grow(inspection.add(self._model, images, groups, self._runtime))._warned()
 
     def predict(self, X: Any) -> np.ndarray:
         """Return −1 for each suspect picture, and 1 for each good one."""

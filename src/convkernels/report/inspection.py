@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..learning.model import Inspector
-from ..learning.review.inspection import Inspection
+from ..learning.inspection import Inspection, Inspector
 from . import charts, markup
 from .colours import Palette
 from .markup import code, counted

@@ -11,7 +11,7 @@ import numpy as np
 from .._support.files import real_path
 from .._support.progress import showing, track
 from ..gp.matrix import spans
-from ..learning.review.inspection import Inspection
+from ..learning.inspection import Inspection
 from ..learning.review.prediction import Prediction
 from .colours import Palette
 from .pictures import Album

@@ -13,8 +13,9 @@ from ..._support.files import StrPath, is_stream, real_path
 from ..._support.runtime import Runtime
 from ..._support.version import __version__
 from ...features.checkpoints import Checkpoint
+from ..inspection import Inspector
 from ..kernels import Precomputed
-from ..model import Inspector, Model
+from ..model import Model
 from . import legacy, version3
 from .schema import Decoder, Encoder
 
@@ -111,6 +112,7 @@ def _refusal(header: dict[str, Any], estimator: str | None) -> str | None:
 
 def _check(model: Model | Inspector) -> None:
     if isinstance(model, Inspector):
+        model.check()
         return
     (rows, outputs), (count, columns) = model.weights.shape, model.examples.targets.shape
     fits = columns == outputs == len(model.offset) and len(model.intake.shape) == 3

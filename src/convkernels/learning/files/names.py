@@ -17,8 +17,9 @@ from ...features.maps import FeatureMap, steps
 from ...features.moments import Filter, Moments
 from ...features.novelty import MemoryBank
 from ...features.pretrained import Backbone, Means
+from ..inspection import Inspector
 from ..kernels import Exact, Gaussian, Linear, Part
-from ..model import Examples, HeldOut, Inspector, Intake, Method, Model
+from ..model import Examples, HeldOut, Intake, Method, Model
 from .legacy import PooledRoots, RootsOverview
 
 TYPES: dict[str, Any] = {

@@ -2,8 +2,7 @@
 
 from .examples import Examples
 from .held_out import HeldOut
-from .inspector import Inspector
 from .intake import Intake
 from .model import Method, Model
 
-__all__ = ["Examples", "HeldOut", "Inspector", "Intake", "Method", "Model"]
+__all__ = ["Examples", "HeldOut", "Intake", "Method", "Model"]

@@ -19,10 +19,9 @@ from ...features.maps.directions import principal
 from ...features.moments import Filter
 from ...features.novelty import MemoryBank
 from ...features.pretrained import Backbone
-from ..model import Inspector, Intake, conformal
+from ..model import Intake, conformal
 from ..model.groups import digested, found_copies, joined
-from ..model.inspector import blocks
-from .request import EFFORTS
+from .inspector import Inspector, blocks
 
 _BANKS = {"low": 2000, "medium": 6000, "high": 20_000}  # places that each watch keeps
 _CANDIDATES = 6  # for each of those
@@ -59,7 +58,7 @@ def learn(
     """``sizes`` (N, 2) are those of the pictures' files, if they were read from files."""
     if not 0 < real("false_alarms", settings.false_alarms) < 1:
         raise ValueError(f"false_alarms must lie between 0 and 1, got {settings.false_alarms:g}")
-    one_of("effort", settings.effort or "medium", EFFORTS)
+    one_of("effort", settings.effort or "medium", tuple(_BANKS))
     rng = np.random.default_rng(whole("seed", settings.seed, 0))
     sizes = np.array([images.shape[1:3]]) if sizes is None else sizes
     size = shrunk(images.shape[1:], MAX_SIDE) if settings.size is None else as_size(settings.size)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...features import Pictures
-from ..model import Inspector
-from .intervals import interval
+from ..review.intervals import interval
+from .inspector import Inspector
 
 _MOST_PIXELS = 5e6  # that the pixels' AUROC is taken from
 

@@ -14,9 +14,8 @@ from ...features.maps.running import in_batches
 from ...features.novelty import MemoryBank
 from ...features.pictures import enlarged
 from ...gp.matrix import spans
-from . import conformal
-from .groups import joined
-from .intake import Intake
+from ..model import Intake, conformal
+from ..model.groups import joined
 
 _BLUR = 0.5  # of a place
 _FINE = 2  # scales, at which a defect may be too small for the others to see
@@ -43,6 +42,14 @@ class Inspector:
     def __str__(self) -> str:
         sources = "; ".join(str(watch.describe) for watch in self.watches)
         return f"Distances to the nearest good place, approximate, at: {sources}"
+
+    def check(self) -> None:
+        """Raise ValueError if these values, which come from a file, could not have been learned."""
+        numbers = [self.false_alarms, *self.shares, *self.calibration]
+        for each in (*self.watches, self.exposure):
+            numbers += [each.mean, each.projection, each.bank, each.centre, each.spread]
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise ValueError("some of its numbers are not finite")
 
     @cached_property
     def groups(self) -> np.ndarray:
