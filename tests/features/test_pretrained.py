@@ -1,9 +1,11 @@
 """Backbones: tiny networks with random weights, built in folders, and one real one."""
 
+import hashlib
 import json
 import shutil
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from unittest import mock
@@ -20,8 +22,9 @@ from convkernels import data
 from convkernels._support.runtime import Runtime
 from convkernels.cli import main
 from convkernels.features import Pictures
-from convkernels.features.checkpoints import Checkpoint
+from convkernels.features.checkpoints import NAMES, Checkpoint
 from convkernels.features.pretrained import Backbone, Means, Network
+from convkernels.learning.files.schema import Decoder, Encoder
 
 SAMPLE = data.sample().train
 ROWS = np.flatnonzero(np.isin(SAMPLE.labels, (1, 9)))[:36]  # trousers and boots
@@ -37,6 +40,12 @@ BUILDERS = {
     ),
     "text": lambda: transformers.BertModel(
         transformers.BertConfig(**SMALL, intermediate_size=8, vocab_size=9)
+    ),
+    "trailing": lambda: transformers.YolosModel(
+        transformers.YolosConfig(**SMALL, intermediate_size=8, image_size=[64, 64])
+    ),
+    "merging": lambda: transformers.DINOv3ConvNextModel(
+        transformers.DINOv3ConvNextConfig(hidden_sizes=[8, 8, 16, 16], depths=[1] * 4)
     ),
     "masking": lambda: transformers.ViTMAEModel(
         transformers.ViTMAEConfig(**SMALL, intermediate_size=8, image_size=64)
@@ -88,6 +97,19 @@ def task(folder):
 def configure(folder, **settings):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+def lacks_a_preprocessor(repository, commit):
+    """Leave the marks by which the cache knows that the hub has no such files."""
+    (marks := repository / ".no_exist" / commit).mkdir(parents=True)
+    for name in ("preprocessor_config.json", "processor_config.json"):
+        (marks / name).touch()
+
+
+def doubled(folder, name):
+    weights = load_file(folder / "model.safetensors")
+    save_file({key: 2 * each for key, each in weights.items()}, folder / "new")
+    (folder / name).write_bytes((folder / "new").read_bytes())  # in place, as cp does
 
 
 def test_the_features_are_those_that_transformers_gives(either):
@@ -173,8 +195,7 @@ def test_a_model_follows_its_weights_and_refuses_others(own, tmp_path, monkeypat
         ck.KernelClassifier.load(path)
     monkeypatch.chdir(moved.parent)
     assert ck.KernelClassifier.load(path).score(X[:12], Y[:12]) == 1
-    weights = load_file(moved / "model.safetensors")
-    save_file({key: 2 * each for key, each in weights.items()}, moved / "model.safetensors")
+    doubled(moved, "model.safetensors")
     with pytest.raises(ValueError, match="other weights"):
         ck.KernelClassifier.load(path)
 
@@ -224,8 +245,11 @@ def test_offline_it_works_from_the_cache_or_says_why_not(folders, offline):
     shutil.copytree(folders / "dino", repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
-    digest = Checkpoint.named(folders / "dino").digest
-    assert Checkpoint.named("dinov2") == Checkpoint("facebook/dinov2-small", commit, digest)
+    with pytest.raises(ConnectionError, match=r"preprocessor_config.json .* not in the cache"):
+        grid("dinov2")  # AutoModel leaves a cache so
+    lacks_a_preprocessor(repository, commit)
+    local = Checkpoint.named(folders / "dino")
+    assert Checkpoint.named("dinov2") == replace(local, name=NAMES["dinov2"], revision=commit)
     np.testing.assert_array_equal(grid("dinov2"), grid(folders / "dino"))
 
 
@@ -234,12 +258,15 @@ def test_a_name_that_the_hub_lacks(offline, monkeypatch):
         def do_GET(self):
             self.send_error(404)
 
+        do_HEAD = do_GET
+
     with HTTPServer(("127.0.0.1", 0), EmptyHub) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         try:
             with pytest.raises(
                 ValueError, match=r"nobody/dino is neither a folder.*check its name"
@@ -259,11 +286,104 @@ def test_other_wrong_names(offline, name, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("text", "not a plain model of pictures"), ("masking", "no usable")]
+    ("name", "message"),
+    [("text", "not a plain model"), ("masking", "no usable"), ("trailing", "form no grid")],
 )
 def test_other_kinds_of_model_are_refused(folders, name, message):
     with pytest.raises(ValueError, match=message):
         grid(folders / name)
+
+
+def test_places_in_another_order_are_refused(own):
+    def transposed(self, state, size, real=Network._as_grid):
+        token, places = real(self, state, size)
+        return token, places.swapaxes(1, 2)
+
+    with (
+        mock.patch.object(Network, "_as_grid", transposed),
+        pytest.raises(ValueError, match="not in the picture's order"),
+    ):
+        grid(own)
+
+
+def test_merged_tokens_keep_an_oblong_grid(folders):
+    images = np.full((2, 48, 80, 3), 128, np.uint8)
+    images[1, 33:39, 57:63] = 255
+    plain, spotted = grid(folders / "merging", images)
+    change = np.linalg.norm(spotted - plain, axis=2)
+    assert change.shape == (3, 6)
+    assert np.unravel_index(change.argmax(), change.shape) == (2, 4)
+
+
+def test_only_the_weights_that_transformers_would_read_are_read(own, folders):
+    expected, pictures = grid(folders / "dino"), Pictures(X[:3], CPU)
+    doubled(own, "model_old.safetensors")
+    backbone = Backbone.learn(own, pictures, False)
+    np.testing.assert_array_equal(backbone(pictures), expected)
+    transformers.AutoModel.from_pretrained(own).save_pretrained(own / "cut", max_shard_size="40KB")
+    assert len(Checkpoint.named(own / "cut").files) > 3
+    np.testing.assert_array_equal(grid(own / "cut"), expected)
+    doubled(own, "model.safetensors")
+    np.testing.assert_array_equal(backbone(pictures), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}, [2, -1, -2]),
+        ({"image_mean": [0.5] * 3, "do_normalize": False}, [1, 0.25, 0]),
+        ({"do_rescale": False, "do_normalize": False}, [255, 63.75, 0]),
+        ({"image_processor_type": "MobileViTImageProcessor"}, [0, 0.25, 1]),  # blue comes first
+        ({"image_processor_type": "DINOv3ViTImageProcessor", "do_normalize": False}, [1, 0.25, 0]),
+    ],
+)
+def test_colours_are_the_preprocessors(own, settings, expected):
+    (own / "preprocessor_config.json").write_text(json.dumps(settings))
+    _, matrix, offset = Checkpoint.named(own).load()
+    np.testing.assert_allclose([1, 0.25, 0] @ matrix + offset, expected, atol=1e-4)
+
+
+def test_an_older_file_keeps_its_reading_of_the_folder(own, tmp_path):
+    doubled(own, "model_old.safetensors")  # which won
+    files = [own / name for name in ("config.json", "model.safetensors", "model_old.safetensors")]
+    digest = hashlib.sha256(b"".join(hashlib.sha256(x.read_bytes()).digest() for x in files))
+    fields = {"name": str(own), "revision": None, "digest": digest.hexdigest()}
+    stored = {"type": "Checkpoint", "number": 0, "fields": fields}
+    winner = shutil.copytree(own, tmp_path / "winner")
+    doubled(winner, "model.safetensors")
+    backbone = Backbone.learn(winner, pictures := Pictures(X[:3], CPU), False)
+    (own / "preprocessor_config.json").write_text('{"image_mean": [0, 0, 0]}')  # gained since
+    old = replace(backbone, checkpoint=Decoder({}, {})(stored))
+    np.testing.assert_array_equal(old(pictures), backbone(pictures))
+    assert Encoder()(old.checkpoint) == stored
+
+
+def test_a_folder_is_found_from_any_spelling_of_its_path(own, monkeypatch):
+    (scratch := own.parent / "scratch").mkdir()
+    checkpoint = Checkpoint.named(scratch / ".." / "own")
+    scratch.rmdir()
+    assert checkpoint.verify()[0] == own
+    monkeypatch.chdir(own.parent)
+    assert replace(checkpoint, name="C:\\work\\own").verify()[0].resolve() == own
+
+
+def test_a_model_file_cannot_order_a_download(own, offline):
+    checkpoint = replace(Checkpoint.named(own), name="someone/net", revision="b" * 40)
+    with (
+        mock.patch("huggingface_hub.hf_hub_download") as download,
+        pytest.raises(ValueError, match=r"If you trust that repository.*hf download someone/net"),
+    ):
+        checkpoint.verify()
+    download.assert_not_called()
+    shutil.copytree(own, cached := offline / "models--someone--net" / "snapshots" / ("b" * 40))
+    assert checkpoint.verify()[0] == cached
+
+
+def test_a_store_notices_new_weights(own, tmp_path):
+    model = ck.KernelClassifier(backbone=own, store=tmp_path / "store", **QUICK).fit(X[:12], Y[:12])
+    doubled(own, "model.safetensors")
+    with pytest.raises(ValueError, match=r"the store .* other backbone weights"):
+        model.fit(X[:12], Y[:12])
 
 
 def test_a_missing_extra_is_named(folders, monkeypatch):

@@ -1,36 +1,31 @@
-"""Finding a pretrained network's files, checking them, and building the network from them.
-
-Weights come from safetensors only, and no code from a model's repository is ever run.
-"""
+"""Finding a pretrained network's files, and making sure that they are those that were recorded."""
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import numpy as np
 
-NAMES = {"dinov2": "facebook/dinov2-small"}
+from . import transformers_models as models
+from .transformers_models import CONFIG, INDEX, PREPROCESSORS, WEIGHTS, first_line
 
-_FILES = _CONFIG, _PREPROCESSOR, _WEIGHTS = (
-    "config.json",
-    "preprocessor_config.json",
-    "model*.safetensors",
-)
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-# Settings through which Transformers would read other files, or fetch code from the hub.
-_IGNORED = ("_", "attn_impl", "experts_impl", "auto_map", "quantization", "transformers_weights")
+NAMES = {"dinov2": "facebook/dinov2-small"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Where a pretrained network's files are, and the digest by which they are recognised."""
+
     name: str  # on the Hugging Face hub, or a folder's absolute path
     revision: str | None  # the hub's commit, or None for a folder
-    digest: str  # SHA-256 of the weights and the configuration
+    digest: str  # SHA-256 of the files
+    files: tuple[str, ...]  # no other file in the folder is read
 
     @classmethod
     def named(cls, name: Any) -> Self:
@@ -39,95 +34,78 @@ class Checkpoint:
             raise ValueError(f"backbone must be a model's name or a folder, got {name!r}")
         _check_extra()
         if name not in NAMES and (folder := Path(name).expanduser()).is_dir():
-            return cls(str(folder.absolute()), None, _digest(folder))
+            files = _needed(folder, lambda file: (folder / file).is_file())
+            return cls(str(folder.resolve()), None, digest_of(folder, files), files)
         if isinstance(name, Path) or name.startswith((".", "/", "~")) or Path(name).is_file():
-            raise ValueError(
-                f"the backbone {name} is not a folder; name the one that has {_CONFIG}"
-            )
+            raise ValueError(f"the backbone {name} is not a folder; name the one that has {CONFIG}")
         name = NAMES.get(name, name)
-        folder = _downloaded(name, None)
-        return cls(name, folder.name, _digest(folder))
+        folder, files = _fetched(name, None)
+        return cls(name, folder.name, digest_of(folder, files), files)
 
     def __str__(self) -> str:
-        return self.name if self.revision else Path(self.name).name
+        # A Windows path splits at both kinds of slash, and the model may have been fitted there.
+        return self.name if self.revision else PureWindowsPath(self.name).name
 
-    def verify(self) -> Path:
-        """Return the folder of the weights, which must be those that were recorded."""
+    def verify(self) -> tuple[Path, tuple[str, ...]]:
+        """Return the folder that holds the recorded files, and their names."""
         _check_extra()
+        folders = [folder for folder in self._folders() if folder.is_dir()]
+        for folder in folders:
+            for files in self._listings(folder):
+                is_whole = all((folder / file).is_file() for file in files)
+                if is_whole and digest_of(folder, files) == self.digest:
+                    return folder, files
         if self.revision:
-            folder = _downloaded(self.name, self.revision)
-        elif not (folder := Path(self.name)).is_dir() and not (folder := Path(str(self))).is_dir():
+            found = "has other weights in the cache" if folders else "is not in the cache"
+            raise ValueError(
+                f"this model's backbone, {self}, {found}. If you trust that repository, fetch it "
+                f"with: hf download {self} --revision {self.revision} --force-download"
+            )
+        if not folders:
             raise ValueError(
                 f"this model needs its backbone's folder, {self.name}, which is missing; restore "
                 "it, or put it in the working directory"
             )
-        if _digest(folder) != self.digest:
-            raise ValueError(
-                f"the backbone in {folder} has other weights than those that this model was "
-                "fitted with; restore them, or fit the model again"
-            )
-        return folder
+        raise ValueError(
+            f"the backbone in {folders[0]} has other weights or settings than those that this "
+            "model was fitted with; restore them, or fit the model again"
+        )
 
     def load(self) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Return the PyTorch model, and the mean and deviation of the colours that it expects.
+        """Return the PyTorch model, and the matrix and offset that turn RGB into its input."""
+        folder, files = self.verify()
+        remedy = f"hf download {self} --force-download" if self.revision else "a fresh copy"
+        with models.reading(str(self), remedy):
+            return self._read(folder, files)
 
-        Transformers gets the settings and the tensors, and never the folder. So it reads no file
-        that the digest leaves out.
-        """
-        folder = self.verify()
-        from safetensors.torch import load_file
-        from transformers import CONFIG_MAPPING, MODEL_MAPPING
+    def grid_shape(self, config: Any, size: tuple[int, ...], tokens: int) -> tuple[int, int]:
+        """The grid that the last of a layer's ``tokens`` form, for pictures of this ``size``."""
+        return models.grid_shape(config, size, tokens)
 
-        with self._reading():
-            settings = _settings(folder / _CONFIG)
-            colours = _IMAGENET | _settings(folder / _PREPROCESSOR)
-            mean, std = (np.full(3, colours[key], np.float32) for key in _IMAGENET)
-            kind = str(settings.get("model_type"))
-        if kind not in CONFIG_MAPPING or CONFIG_MAPPING[kind] not in MODEL_MAPPING:
-            raise ValueError(
-                f"the backbone {self} is of a type that Transformers doesn't know ({kind}), and a "
-                "model's own code is never run; upgrade Transformers, or try 'dinov2'"
-            )
-        builder = MODEL_MAPPING[CONFIG_MAPPING[kind]]
-        is_vision = getattr(builder, "main_input_name", None) == "pixel_values"
-        if not is_vision or {"backbone", "backbone_config"} & {*settings}:  # such as a detector
-            raise ValueError(f"the backbone {self} is not a plain model of pictures; try 'dinov2'")
-        with self._reading():
-            files = sorted(folder.glob(_WEIGHTS))
-            model, report = builder.from_pretrained(
-                None,
-                config=CONFIG_MAPPING[kind].from_dict(settings),
-                state_dict={key: x for file in files for key, x in load_file(file).items()},
-                dtype="float32",
-                output_loading_info=True,
-            )
-            if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-                raise ValueError(f"its weights lack {lacking[0]}")
-        return model.eval(), mean, std
+    def _read(self, folder: Path, files: tuple[str, ...]) -> tuple[Any, np.ndarray, np.ndarray]:
+        model = models.network(folder, INDEX if INDEX in files else WEIGHTS)
+        return model, *models.colours(folder, files)
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Name the backbone in any error, and silence the list of unused layers."""
-        from transformers.utils import logging
+    def _listings(self, folder: Path) -> list[tuple[str, ...]]:
+        """The lists of files that the digest may be of."""
+        return [self.files]
 
-        level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            yield
-        except Exception as error:  # the parsers raise many kinds
-            remedy = f"hf download {self} --force-download" if self.revision else "a fresh copy"
-            raise ValueError(
-                f"the backbone {self} is damaged ({first_line(error)}); restore it with {remedy}"
-            ) from None
-        finally:
-            logging.set_verbosity(level)
-            if bars:
-                logging.enable_progress_bar()
+    def _folders(self) -> Iterator[Path]:
+        """Where the files may be. Only our own default is downloaded on a model file's word."""
+        if not self.revision:
+            yield from map(Path, (self.name, os.path.normpath(self.name), str(self)))
+        elif self.name in NAMES.values():
+            yield _fetched(self.name, self.revision)[0]
+        elif isinstance(config := _cached(self.name, self.revision, CONFIG), str):
+            yield Path(config).parent
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+def digest_of(folder: Path, files: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for name in files:
+        with (folder / name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def _check_extra() -> None:
@@ -135,50 +113,62 @@ def _check_extra() -> None:
         raise ImportError('a backbone needs an extra: pip install "convkernels[pretrained]"')
 
 
-def _settings(path: Path) -> dict[str, Any]:
-    def kept(given: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in given.items() if not key.startswith(_IGNORED)}
+def _needed(folder: Path, has: Callable[[str], bool]) -> tuple[str, ...]:
+    """The files that Transformers would build the model from. ``has`` may fetch the file."""
+    weights = []
+    if has(WEIGHTS):
+        weights = [WEIGHTS]
+    elif has(INDEX):
+        with models.reading(str(folder), "a fresh copy"):
+            shards = sorted({*json.loads((folder / INDEX).read_bytes())["weight_map"].values()})
+        if all(Path(x).name == x and x.endswith(".safetensors") and has(x) for x in shards):
+            weights = [INDEX, *shards]
+    if not (weights and has(CONFIG)):
+        raise ValueError(
+            f"the backbone in {folder} needs {CONFIG} and all of {WEIGHTS}; weights in other "
+            "formats can hold code, and are not read"
+        )
+    preprocessor = next(([file] for file in PREPROCESSORS if has(file)), [])
+    return CONFIG, *preprocessor, *weights
 
-    return json.loads(path.read_bytes(), object_hook=kept) if path.is_file() else {}
+
+def _fetched(name: str, revision: str | None) -> tuple[Path, tuple[str, ...]]:
+    """Return the model's folder in Hugging Face's cache, and the files needed, which it holds."""
+    if (config := _fetch(name, revision, CONFIG)) is None:
+        raise ValueError(
+            f"the backbone {name} is neither a folder nor an open model on the Hugging Face hub; "
+            "check its name, or try 'dinov2'"
+        )
+    folder = config.parent
+    fetch = partial(_fetch, name, folder.name)
+    return folder, _needed(folder, lambda file: fetch(file) is not None)
 
 
-def _downloaded(name: str, revision: str | None) -> Path:
-    """Return the folder in Hugging Face's cache. The hub is asked only for what is not there."""
-    from huggingface_hub import errors, snapshot_download
+def _cached(name: str, revision: str | None, file: str) -> object:
+    """The file's path; None if it was never asked for; and another object if the hub lacks it."""
+    from huggingface_hub import errors, try_to_load_from_cache
 
-    wanted: dict[str, Any] = {"revision": revision, "allow_patterns": list(_FILES)}
-    with suppress(OSError, ValueError):
-        if _is_whole(folder := Path(snapshot_download(name, local_files_only=True, **wanted))):
-            return folder
     try:
-        return Path(snapshot_download(name, **wanted))
+        return try_to_load_from_cache(name, file, revision=revision)
+    except errors.HFValidationError:
+        return False
+
+
+def _fetch(name: str, revision: str | None, file: str) -> Path | None:
+    """Return the file in the cache, or None if the hub lacks it. Not knowing is an error."""
+    from huggingface_hub import hf_hub_download
+
+    if (known := _cached(name, revision, file)) is not None:
+        return Path(known) if isinstance(known, str) else None
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:  # the hub's client raises many kinds
         cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
         answers = (getattr(each, "response", None) for each in (error, cause))
-        is_absent = {401, 403, 404} & {getattr(each, "status_code", None) for each in answers}
-        if is_absent or isinstance(error, errors.HFValidationError):
-            raise ValueError(
-                f"the backbone {name} is neither a folder nor an open model on the Hugging Face "
-                "hub; check its name, or try 'dinov2'"
-            ) from None
+        if {401, 403, 404} & {getattr(each, "status_code", None) for each in answers}:
+            return None
         raise ConnectionError(
-            f"the backbone {name} is not in the cache, and could not be fetched from the Hugging "
-            f"Face hub ({first_line(cause)}); connect once, or name a folder that holds it"
+            f"{file} of the backbone {name} is not in the cache, and could not be fetched from "
+            f"the Hugging Face hub ({first_line(cause)}); connect once, or name a folder that "
+            "holds the backbone"
         ) from None
-
-
-def _is_whole(folder: Path) -> bool:
-    return (folder / _CONFIG).is_file() and any(folder.glob(_WEIGHTS))
-
-
-def _digest(folder: Path) -> str:
-    if not _is_whole(folder):
-        raise ValueError(
-            f"the backbone in {folder} needs config.json and model.safetensors; weights in other "
-            "formats can hold code, and are not read"
-        )
-    digest = hashlib.sha256()
-    for path in (path for pattern in _FILES for path in sorted(folder.glob(pattern))):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()

@@ -14,8 +14,9 @@ from .._support.runtime import Runtime
 from .._support.symmetry import GROUPS, unview, view
 from ..gp import memory_budget
 from ..gp.matrix import spans
-from .checkpoints import Checkpoint, first_line
+from .checkpoints import Checkpoint
 from .pictures import Pictures, resized, spread
+from .transformers_models import first_line
 
 _SIDES = 140, 224  # pictures are enlarged twofold, within these bounds
 _INSPECTED_SIDES = 224, 448
@@ -52,6 +53,8 @@ class Backbone:
                 low, high = 0.0, white
                 break
         factor = float(np.clip(2 * side, *(_INSPECTED_SIDES if local else _SIDES))) / side
+        with _turn:
+            _check_grid(checkpoint, local)
         size = _network(checkpoint).nearest_size([factor * each for each in pictures.size])
         return cls(checkpoint, size, low, high if high > low else low + 1, local, symmetry)
 
@@ -100,17 +103,8 @@ class Network:
     """A frozen vision model of Transformers, which gives a grid for each picture."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.model, self.mean, self.std = checkpoint.load()
-        try:  # some models take other inputs, or shuffle their patches
-            trial = np.random.default_rng(0).random((1, *self.nearest_size((64, 64)), 3))
-            first, again = (self(trial, False, Runtime("cpu")) for _ in range(2))
-            if not np.allclose(first, again, atol=1e-3):
-                raise ValueError("its output is random")
-        except Exception as error:
-            raise ValueError(
-                f"the backbone {checkpoint} gives no usable features ({first_line(error)}); try "
-                "'dinov2'"
-            ) from None
+        self.checkpoint = checkpoint
+        self.model, self.matrix, self.offset = checkpoint.load()
 
     def nearest_size(self, wanted: Sequence[float]) -> tuple[int, int]:
         config = self.model.config
@@ -126,7 +120,8 @@ class Network:
 
         That of the last layer has a mean of unit length, and beside it any class token.
         """
-        pixels = np.moveaxis((shades - self.mean) / self.std, 3, 1).astype(np.float32, order="C")
+        rgb = np.broadcast_to(shades, (*shades.shape[:3], 3))
+        pixels = np.moveaxis(rgb @ self.matrix + self.offset, 3, 1).astype(np.float32, order="C")
         if not np.isfinite(state := self._state(pixels, local, runtime)).all():
             raise ValueError("the backbone gives NaN; its weights may be damaged")
         token, grid = self._as_grid(state, shades.shape[1:3])
@@ -161,15 +156,45 @@ class Network:
     def _as_grid(self, state: np.ndarray, size: tuple[int, ...]) -> tuple[Any, np.ndarray]:
         if state.ndim == 4:
             return None, np.moveaxis(state, 1, 3)
-        step = getattr(self.model.config, "patch_size", 1)
-        height, width = (side // step for side in size)
-        if height * width > state.shape[1]:  # patches have been merged, as in Swin
-            height = width = math.isqrt(state.shape[1])
+        height, width = self.checkpoint.grid_shape(self.model.config, size, state.shape[1])
         grid = state[:, -height * width :].reshape(len(state), height, width, -1)
         return state[:, 0] if state.shape[1] > height * width else None, grid
 
 
 _network = lru_cache(maxsize=2)(Network)
+
+
+@lru_cache(maxsize=8)
+def _check_grid(checkpoint: Checkpoint, local: bool) -> None:
+    """Refuse a model unless each quarter of its grid answers most to that quarter of a picture.
+
+    Some models take other inputs, shuffle their patches, or keep them in an order of their own.
+    """
+    network = _network(checkpoint)
+    try:
+        height, width = network.nearest_size((128, 192))
+        trials = np.random.default_rng(0).uniform(0.2, 0.4, (1, height, width, 3)).repeat(6, 0)
+        for trial, quarter in zip(trials[2:], _quarters(height, width), strict=True):
+            trial[quarter] = 1.0, 0.9, 0.0
+        first, again, *changed = (network(x[None], local, Runtime("cpu"))[0] for x in trials)
+        if not np.allclose(first, again, atol=1e-3):
+            raise ValueError("its output is random")
+        changes = np.linalg.norm(changed - first, axis=3)
+        for own, (rows, columns) in enumerate(_quarters(*first.shape[:2])):
+            answers = changes[:, rows, columns].sum(axis=(1, 2))
+            if answers[own] < answers.max():
+                raise ValueError("its places are not in the picture's order")
+    except Exception as error:
+        raise ValueError(
+            f"the backbone {checkpoint} gives no usable features ({first_line(error)}); try "
+            "'dinov2'"
+        ) from None
+
+
+def _quarters(height: int, width: int) -> list[tuple[slice, slice]]:
+    """The four corners' rows and columns, without any middle one."""
+    rows, columns = ((slice(n // 2), slice(n - n // 2, n)) for n in (height, width))
+    return [(down, across) for down in rows for across in columns]
 
 
 def _device(runtime: Runtime) -> str:

@@ -12,7 +12,6 @@ from ..._support import archive
 from ..._support.files import StrPath, is_stream, real_path
 from ..._support.runtime import Runtime
 from ..._support.version import __version__
-from ...features.checkpoints import Checkpoint
 from ..inspection import Inspector
 from ..kernels import Precomputed
 from ..model import Model
@@ -91,9 +90,7 @@ def read(path: StrPath, estimator: str | None = None) -> Any:
             problem = f"is truncated or damaged ({error}); copy it again, or fit the model again"
     if problem:
         raise ValueError(f"{path} {problem}")
-    for each in decode.values.values():
-        if isinstance(each, Checkpoint):
-            each.verify()
+    decode.verify_backbones()
     return model
 
 

@@ -21,6 +21,7 @@ from ..inspection import Inspector
 from ..kernels import Exact, Gaussian, Linear, Part
 from ..model import Examples, HeldOut, Intake, Method, Model
 from .legacy import PooledRoots, RootsOverview
+from .old_checkpoint import OldCheckpoint
 
 TYPES: dict[str, Any] = {
     # Models
@@ -64,7 +65,8 @@ TYPES: dict[str, Any] = {
     "PooledRoots": PooledRoots,
     "RootsOverview": RootsOverview,
     # Backbones
-    "Checkpoint": Checkpoint,
+    "Checkpoint": OldCheckpoint,
+    "ListedCheckpoint": Checkpoint,
     "Backbone": Backbone,
     "Means": Means,
 }

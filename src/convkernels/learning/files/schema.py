@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._support.archive import Arrays
 from ...exact import network_file
+from ...features.checkpoints import Checkpoint
 from ...layers import Layer
 from .names import FIELDS, TYPES
 
@@ -80,6 +81,12 @@ class Decoder:
             case list():
                 return tuple(map(self, entry))
         return entry
+
+    def verify_backbones(self) -> None:
+        """Raise unless every backbone that has been decoded still has its recorded files."""
+        for each in self.values.values():
+            if isinstance(each, Checkpoint):
+                each.verify()
 
     def _built(self, kind: str, stored: dict[str, Any]) -> Any:
         if kind in self._upgrades:

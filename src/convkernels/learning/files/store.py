@@ -50,8 +50,14 @@ def _read(head: Path, identity: dict[str, Any], plan: Kernel | None) -> Method:
             elif header["version"] == 1:
                 return legacy.store_method(header, arrays, plan)
             else:
-                upgrades = version3.UPGRADES if header["version"] == 2 else {}
-                return Decoder(arrays, upgrades)(header["method"])
+                decode = Decoder(arrays, version3.UPGRADES if header["version"] == 2 else {})
+                method, problem = decode(header["method"]), ""
     except archive.Damaged:
         problem = "is damaged; delete it"
+    if not problem:
+        try:
+            decode.verify_backbones()  # an older store's identity has only their names
+            return method
+        except ValueError as error:
+            problem = f"can't be used, so give another path: {error}"
     raise ValueError(f"the store {head.parent} {problem}")

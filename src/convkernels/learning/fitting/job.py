@@ -16,6 +16,7 @@ from ...data.resizing import as_size, shrunk, stretched
 from ...exact.gram.fingerprint import of_array
 from ...exact.network_file import encode
 from ...features import Pictures
+from ...features.checkpoints import Checkpoint
 from ..copies import fingerprints
 from ..files import store
 from ..kernels import Cost, Gaussian, Kernel, Linear, precomputed
@@ -142,6 +143,8 @@ def _identity(request: Request, images: np.ndarray, examples: Examples) -> dict[
         )
     chosen = "network", "symmetry", "normalize", "alpha", "effort", "backbone", "centred", "noisy"
     labels = np.c_[examples.targets, sampling.numbers(count), sampling.noise(count)]
+    if request.backbone is not None:
+        identity["backbone weights"] = Checkpoint.named(request.backbone).digest
     return identity | {n: str(getattr(request, n)) for n in chosen} | {"labels": of_array(labels)}
 
 
