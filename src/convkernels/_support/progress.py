@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 Advance = Callable[[float], None]
+Listener = Callable[[str, float], None]  # takes a description, and the share that is done
 
 _BAR_DELAY = 1.0  # seconds; quicker work shows nothing
 _LINE_INTERVAL = 30.0
 
 _wanted: ContextVar[bool | None] = ContextVar("progress", default=None)
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -26,6 +28,17 @@ def showing(wanted: bool | None) -> Iterator[None]:
         yield
     finally:
         _wanted.reset(token)
+
+
+@contextmanager
+def telling(listener: Listener) -> Iterator[None]:
+    """Turn progress on inside, and pass it to ``listener`` too."""
+    token = _listener.set(listener)
+    try:
+        with showing(True):
+            yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager
@@ -58,9 +71,12 @@ class _Meter:
         self.done = 0.0
         self.start = self.last_line = time.monotonic()
         self.bar: Progress | None = None
+        self.listener = _listener.get()
 
     def advance(self, amount: float) -> None:
         self.done += amount
+        if self.listener and self.total:
+            self.listener(self.description, self.done / self.total)
         now = time.monotonic()
         if now - self.start < _BAR_DELAY or self.done <= 0:
             return

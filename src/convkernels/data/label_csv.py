@@ -36,42 +36,40 @@ class Listing:
             place = PurePosixPath(Path(os.path.relpath(path, root)).as_posix())
         except ValueError:  # on Windows, it is on another drive
             place = PurePosixPath(path.name)
-        self._find = cache(lambda cell: finder.find(cell, place))
+        self.find = cache(lambda cell: finder.find(cell, place))
         try:
             rows = [Row(line, list(map(table.clean, cells))) for line, cells in table.rows(path)]
         except DataError as error:
             raise NotLabelsError(str(error)) from None
-        column = _file_column(rows, self._find)
+        column = _file_column(rows, self.find)
         if column is None:
             raise NotLabelsError(
                 f"{path} names none of the pictures in {root}; it needs a column of file names, "
                 f"such as {finder.names[0]}, and one of labels"
             )
         cells = (_cell(row, column) for row in rows)
-        start = next(
-            i for i, x in enumerate(cells) if self._find(x) or is_picture(x) or x.isdigit()
-        )
-        self._column = column
+        start = next(i for i, x in enumerate(cells) if self.find(x) or is_picture(x) or x.isdigit())
+        self.file_column = column
         above = [row for row in reversed(rows[:start]) if row.cells[1:]] or [Row(0, [])]
         # Titles and notes may stand above the header, and units below it.
         titled = [x for x in above[:2] if _TITLES & {cell.lower() for cell in x.cells}]
-        self._header = (titled or above)[0]
-        self._rows = [row for row in rows[start:] if row.cells != self._header.cells]
+        self.header = (titled or above)[0]
+        self.rows = [row for row in rows[start:] if row.cells != self.header.cells]
 
     @property
     def holds_predictions(self) -> bool:
-        said = words(f"{self._header.cells} {self.path.name}")
+        said = words(f"{self.header.cells} {self.path.name}")
         return (
             "probability" in said
             or "submission" in said
-            or self._header.cells[:3] == ["file", "value", "std"]
+            or self.header.cells[:3] == ["file", "value", "std"]
         )
 
     @property
     def says_labels(self) -> bool:
         """Whether the file's name or a column's title says that it holds labels."""
         named = {"label", "labels", "classes"} & set(words(self.path.name))
-        titles = dict(enumerate(self._header.cells))
+        titles = dict(enumerate(self.header.cells))
         return bool(named) or any(labels.is_label(titles[i]) for i in labels.label_columns(titles))
 
     def labelled(self, partly: bool = False) -> dict[str, Any]:
@@ -79,9 +77,9 @@ class Listing:
         title, cells = self._label_cells()
         lines: dict[str, int] = {}
         missing = []
-        for row in self._rows:
-            name, where = _cell(row, self._column), f"{self.path}, line {row.line}"
-            found = self._find(name)
+        for row in self.rows:
+            name, where = _cell(row, self.file_column), f"{self.path}, line {row.line}"
+            found = self.find(name)
             if len(found) > 1:
                 raise DataError(f"{where}: {name!r} could be {listing(found)}; give its whole path")
             if not found:
@@ -111,16 +109,19 @@ class Listing:
 
     def column(self, title: str | None) -> dict[str, str]:
         """Each picture's cell under this title. None means "group", or the only other one."""
-        titles = [cell.casefold() for cell in self._header.cells]
-        others = {k for row in self._rows for k in range(len(row.cells))} - {self._column}
+        titles = [cell.casefold() for cell in self.header.cells]
+        others = {k for row in self.rows for k in range(len(row.cells))} - {self.file_column}
         if (wanted := table.clean(title or "group").casefold()) in titles:
             others = {titles.index(wanted)}
         elif title is not None or len(others) != 1:
             raise NotLabelsError(f"{self.path} has no column titled {wanted}")
         (column,) = others
         found: dict[str, str] = {}
-        for row in self._rows:
-            names, cell = self._find(_cell(row, self._column)), labels.as_group(_cell(row, column))
+        for row in self.rows:
+            names, cell = (
+                self.find(_cell(row, self.file_column)),
+                labels.as_group(_cell(row, column)),
+            )
             if len(names) != 1 or labels.is_missing(cell):
                 continue
             if found.setdefault(names[0], cell) != cell:
@@ -129,9 +130,9 @@ class Listing:
 
     def _label_cells(self) -> tuple[str, dict[int, str]]:
         """The title of the column of labels, and its cells by line."""
-        header, rows = self._header, self._rows
+        header, rows = self.header, self.rows
         for row in rows:
-            if len(row.cells) > len(header.cells) > self._column and _cell(header, 0):
+            if len(row.cells) > len(header.cells) > self.file_column and _cell(header, 0):
                 raise DataError(
                     f"{self.path}, line {row.line}: more values than the header has titles; "
                     "put quotes round any that contain the separator"
@@ -140,7 +141,7 @@ class Listing:
         # A column that is titled as the labels is the labels, even if it is empty.
         empty = {k: title for k, title in enumerate(header.cells) if title and k not in filled}
         meant = [column for column, title in empty.items() if labels.is_label(title)]
-        titles = {k: _cell(header, k) for k in sorted(filled + meant) if k != self._column}
+        titles = {k: _cell(header, k) for k in sorted(filled + meant) if k != self.file_column}
         if self.holds_predictions and _cell(header, 0) == "file" and _ANSWERS & {*titles.values()}:
             titles = {k: x for k, x in titles.items() if not _PREDICTED.fullmatch(x)}
             if {"label", "name"} <= {*titles.values()}:
@@ -169,9 +170,9 @@ class Listing:
 
     def _check_names(self) -> None:
         """`predict` writes a class and its name. If only one was corrected, nothing says which."""
-        columns = [self._header.cells.index(title) for title in ("label", "name")]
+        columns = [self.header.cells.index(title) for title in ("label", "name")]
         first: dict[tuple[int, str], Row] = {}
-        for row in self._rows:
+        for row in self.rows:
             for column in columns:
                 earlier = first.setdefault((column, _cell(row, column)), row)
                 if any(_cell(row, k) != _cell(earlier, k) for k in columns):

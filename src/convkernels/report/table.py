@@ -11,11 +11,11 @@ def render_csv(columns: Mapping[str, Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")  # so that either character gets quoted
     writer.writerow(columns)
-    writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+    writer.writerows(map(inert, row) for row in zip(*columns.values(), strict=True))
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A leading apostrophe makes a spreadsheet show the rest as it is."""
     if not isinstance(value, str) or value.removeprefix("-").isdigit():
         return value
