@@ -44,7 +44,7 @@ def seconds(work, images, repeats=3):
 
 def first_layer_flops(places):
     (rank, channels), (height, width, _) = places.mix.shape, places.shape
-    whitening = 0 if places.whitening is None else places.whitening.size
+    whitening = 0 if places.source.whitening is None else places.source.whitening.size
     at_pixels = math.prod(places.size) * (whitening + places.embed.inputs[2] * rank)
     return 2 * (at_pixels + height * width * rank * channels)
 
@@ -100,7 +100,7 @@ def scaling():
         sample = Pictures(pictures(32, side), CPU)
         places = Landmarks.learn(Resolution((side, side), 9, 2, 256, 64), sample, "float32", 0)
         block = Moments(Filter.learn(places, sample, 64), 4, "mirror")
-        return seconds(lambda each: each.map(block.rows), pictures(count, side), 2)
+        return seconds(lambda each: each.map(block), pictures(count, side), 2)
 
     base = taken(256, 32)
     print(f"Ten times the pictures: {taken(2560, 32) / base:.1f} times as long")

@@ -124,7 +124,7 @@ def resnet_features(images):
 def probe(name, train, test):
     backbone = Backbone.learn(name, Pictures(train.images, Runtime()), local=False)
     rows, test_rows = (
-        Pictures(each.images, Runtime()).map(Means(backbone, 0).rows) for each in (train, test)
+        Pictures(each.images, Runtime()).map(Means(backbone, 0)) for each in (train, test)
     )
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     search = GridSearchCV(model, {"logisticregression__C": 10.0 ** np.arange(-3, 3)})

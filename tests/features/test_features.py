@@ -10,7 +10,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convkernels as ck
 from convkernels import presets
-from convkernels.features.maps import lowering, operations
+from convkernels.features import loops, steps
+from convkernels.features.maps import lowering
 from tests.samples import X_TEST, X
 from tests.strategies import ACTIVATIONS, problems
 
@@ -82,9 +83,9 @@ def test_a_subspace_that_holds_the_patches_loses_nothing(monkeypatch):
 @pytest.mark.parametrize("activation", [*ACTIVATIONS[1:], ck.Sin(1.3, 0.8, 0.4)], ids=repr)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_compiled_loop_is_the_array_code(activation, dtype, monkeypatch):
-    monkeypatch.setattr(operations, "_LANDMARKS", 64)  # several blocks of each
-    monkeypatch.setattr(operations, "_POSITIONS", 300)
-    monkeypatch.setattr(operations, "_TRIANGLE_BLOCK", 32)
+    monkeypatch.setattr(loops, "_LANDMARKS", 64)  # several blocks of each
+    monkeypatch.setattr(loops, "_POSITIONS", 300)
+    monkeypatch.setattr(steps, "_TRIANGLE_BLOCK", 32)
     block = ck.Conv(3, bias_var=0.1), activation
     network = ck.Sequential(*block, *block, ck.GaussianPool(3), ck.Dense())
     fitted = ck.KernelFeatures(network, (70, 100), dtype=dtype).fit(X[:20, :, :9] / 255)

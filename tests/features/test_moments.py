@@ -13,10 +13,11 @@ from scipy.spatial.distance import pdist
 from convkernels._support.runtime import Runtime
 from convkernels._support.symmetry import GROUPS, view
 from convkernels.features import Pictures
-from convkernels.features.compute import Compute
 from convkernels.features.landmarks import Landmarks, Resolution
+from convkernels.features.loops import Loops
 from convkernels.features.moments import Filter, Moments
 from convkernels.features.pictures import resized, spread
+from convkernels.features.renderer import Renderer
 from convkernels.features.roots import Windows, inverse_roots, roots
 
 RNG = np.random.default_rng(0)
@@ -42,8 +43,8 @@ def test_rows_are_those_of_the_views_mean_moments(name, symmetry):
     if name == "oblong" and symmetry in ("turns", "all"):
         symmetry = "mirrors"
     moments = np.mean([run(own, view(images, which)) for which in GROUPS[symmetry]], axis=0)
-    dense = roots(moments, Compute(fused=False)).reshape(len(images), -1) / moments.shape[1] ** 0.5
-    rows = run(Moments(own, 4, symmetry).rows, images)
+    dense = roots(moments, Renderer()).reshape(len(images), -1) / moments.shape[1] ** 0.5
+    rows = run(Moments(own, 4, symmetry), images)
     np.testing.assert_allclose(rows @ rows.T, dense @ dense.T, rtol=1e-4)
     np.testing.assert_allclose(pdist(rows), pdist(dense), rtol=1e-3)
     assert (
@@ -58,7 +59,7 @@ def test_places_add_up_to_the_rows_product(cells, symmetry):
     block = Moments(own, cells, symmetry)
     slopes = RNG.normal(size=(len(images), block.width))
     maps = block.attribute(Pictures(images, Runtime("cpu")), slopes)
-    expected = np.sum(slopes * run(block.rows, images), axis=1)
+    expected = np.sum(slopes * run(block, images), axis=1)
     np.testing.assert_allclose(maps.sum(axis=(1, 2)), expected, rtol=1e-6)
 
 
@@ -75,15 +76,15 @@ def test_evidence_turns_with_the_picture():
 def test_the_compiled_loops_agree_with_plain_arrays():
     images, own = learned("oblong")
     block = Moments(own, 2, "mirror")
-    both = (run(block.rows, images, backend) for backend in ("cpu", "reference"))
+    both = (run(block, images, backend) for backend in ("cpu", "reference"))
     np.testing.assert_allclose(*both, atol=1e-7)
 
 
-@pytest.mark.parametrize("fused", [True, False])
-def test_roots_are_square_roots(fused):
+@pytest.mark.parametrize("renderer", [Loops(), Renderer()])
+def test_roots_are_square_roots(renderer):
     vectors = RNG.normal(size=(3, 16, 60))
     moments = vectors @ vectors.swapaxes(1, 2) * np.array([1e-6, 1, 1e6])[:, None, None]
-    for matrix, root in zip(moments, roots(moments, Compute(fused=fused)), strict=True):
+    for matrix, root in zip(moments, roots(moments, renderer), strict=True):
         assert np.linalg.norm(root - sqrtm(matrix)) < 0.06 * np.linalg.norm(sqrtm(matrix))
         np.testing.assert_allclose(inverse_roots(matrix) @ matrix, root, atol=1e-9 * root.max())
 

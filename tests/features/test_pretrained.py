@@ -141,7 +141,7 @@ def test_evidence_adds_up_to_the_rows_product(either):
     pictures = Pictures(X[:3], CPU)
     block = Means(backbone := Backbone.learn(either, pictures, False), backbone(pictures).shape[3])
     slopes = np.random.default_rng(0).normal(size=(3, block.width))
-    expected = np.sum(slopes * block.rows(pictures), axis=1)
+    expected = np.sum(slopes * block(pictures), axis=1)
     np.testing.assert_allclose(block.attribute(pictures, slopes).sum((1, 2)), expected, atol=1e-5)
 
 

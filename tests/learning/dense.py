@@ -20,7 +20,7 @@ def kernel_of(estimator, images):
         return rows @ rows.T
     total = 1.0
     for part in kernel.parts:
-        rows = pictures.map(part.block.rows).astype(float)
+        rows = pictures.map(part.block).astype(float)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) if part.normalize else 1
         distances = cdist(rows, rows, "sqeuclidean") / part.spread**2
         total = total + part.share * np.exp(-part.sharpness * distances)

@@ -120,7 +120,7 @@ def shows_evidence(case):
     model, blank = case.model._model, 1.0
     basis = case.train if model.landmarks is None else case.train[model.landmarks]
     for part in model.kernel.parts:
-        rows = case.model._pictures(case.images[basis]).map(part.block.rows)
+        rows = case.model._pictures(case.images[basis]).map(part.block)
         squares = np.sum(rows**2, axis=1) ** (not part.normalize) / part.spread**2
         blank = blank + part.share * np.exp(-part.sharpness * squares)
     gains = scores - blank @ model.weights

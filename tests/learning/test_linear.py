@@ -13,8 +13,7 @@ from sklearn.gaussian_process.kernels import DotProduct
 import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels.features import stream
-from convkernels.features.explicit import NetworkFeatures
-from convkernels.features.maps import Runner
+from convkernels.features.maps import FeatureMap, NetworkFeatures
 from convkernels.gp import products
 from convkernels.learning.fitting import Job, Request
 from convkernels.learning.kernels import linear_cost
@@ -129,7 +128,7 @@ def test_the_file_holds_no_images_and_predicts_identically(rank, tmp_path):
 
 @either_form
 def test_an_interrupted_job_resumes_from_its_store(rank, tmp_path, monkeypatch):
-    made, rows = [], NetworkFeatures.__call__
+    made, rows = [], NetworkFeatures.transform
 
     def counted(self, pictures):
         made.append(len(pictures))
@@ -138,7 +137,7 @@ def test_an_interrupted_job_resumes_from_its_store(rank, tmp_path, monkeypatch):
         return rows(self, pictures)
 
     expected = ck.KernelRegressor(NET, rank=rank, **OPTIONS).fit(X, Y).coef_
-    monkeypatch.setattr(NetworkFeatures, "__call__", counted)
+    monkeypatch.setattr(NetworkFeatures, "transform", counted)
     model = ck.KernelRegressor(NET, rank=rank, store=tmp_path / "store", **OPTIONS)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
@@ -166,6 +165,6 @@ def test_a_store_of_each_format_opens(version, tmp_path, monkeypatch):
     store = shutil.copytree(fixture, tmp_path / "store")
     images = np.arange(20 * 36).reshape(20, 6, 6) ** 2 % 251
     expected = ck.KernelRegressor(NET, rank=4, **OPTIONS).fit(images, Y[:20]).leave_one_out()
-    monkeypatch.setattr(Runner, "__call__", None)
+    monkeypatch.setattr(FeatureMap, "__call__", None)
     model = ck.KernelRegressor(NET, rank=4, store=store, **OPTIONS).fit(images, Y[:20])
     np.testing.assert_allclose(model.leave_one_out(), expected, atol=1e-6)

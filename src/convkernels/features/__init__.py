@@ -1,11 +1,18 @@
-"""How `auto` sees pictures: first as a grid of places, and then as rows of features.
+"""Features: one graph of stages, which are plain data, and the renderers that run it.
 
-    pictures ─► Places ─► grid (N, h, w, C) ─► Block ─► rows (N, width)
+    pictures ─► Pixels ─► Landmarks ─► Filter ─► Moments     a `Grid`, another, and then a `Block`
+             └► Backbone ─► Means
+             └► NetworkFeatures
 
-No label shapes a feature.
+No label shapes a feature. A model file can hold the stages of every module that is imported here.
 """
 
+from . import descriptions as descriptions
+from . import landmarks as landmarks
+from . import maps as maps
+from . import moments as moments
+from . import pretrained as pretrained
 from .pictures import Pictures
-from .protocols import Block, Places
+from .stage import Block, Grid, Stage
 
-__all__ = ["Block", "Pictures", "Places"]
+__all__ = ["Block", "Grid", "Pictures", "Stage"]

@@ -6,20 +6,23 @@ These know no labels, and are the same for every kind of kernel.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .._support.symmetry import GROUPS
 from ..data.resizing import shrunk
+from .equivariance import Action
 from .landmarks import Landmarks, Resolution
 from .moments import Filter
 from .pictures import Pictures
+from .pixels import Pixels
 from .roots import roots
+from .stage import Grid, Stage
 
 
 @dataclass(frozen=True, eq=False)
-class Overview:
+class Overview(Stage):
     """A whole picture: how much it has of each pattern, and its brightness and roughness."""
 
     sources: tuple[Landmarks, ...]
@@ -31,13 +34,14 @@ class Overview:
         small, large = shrunk(pictures.size, 24), shrunk(pictures.size, 64)
         scales = Resolution(small, 5, 4, 64, 64), Resolution(large, 3, 8, 64, 64)
         sources = tuple(Landmarks.learn(each, pictures, "float32", 0) for each in scales)
-        return cls(sources, symmetry, sources[-1].deviation)
+        return cls(sources, symmetry, cast(Pixels, sources[-1].source).deviation)
 
-    def __call__(self, pictures: Pictures) -> np.ndarray:
-        parts = [statistics(pictures.at(self.sources[-1].size), self.contrast)]
+    def __call__(self, pictures: Pictures) -> Any:
+        images, views = pictures.at(self.sources[-1].size), list(GROUPS[self.symmetry])
+        parts = [pictures.renderer.upload(statistics(images, self.contrast))]
         for source in self.sources:
             energies = np.square(pictures.of(source)).mean(axis=(1, 2))
-            energies = energies[:, source.action.index[list(GROUPS[self.symmetry])]].mean(axis=1)
+            energies = energies[:, source.action.index[views]].mean(axis=1)
             # With a logarithm, a pattern that the training pictures lack counts however faint.
             parts.append(np.log(energies + 1e-6) / 2)
         return np.concatenate(parts, axis=1)[:, None, None]
@@ -53,11 +57,11 @@ def statistics(images: np.ndarray, contrast: float) -> np.ndarray:
         steps = np.abs(np.concatenate([each.reshape(len(grey), -1) for each in both], axis=1))
         sizes += steps.mean(axis=1), np.sqrt(steps).mean(axis=1) ** 2
     shades = np.quantile(grey, [0.02, 0.25, 0.5, 0.75, 0.98], axis=(1, 2))
-    return np.vstack([np.log(np.array(sizes) + 5e-3), shades, pixels.mean(axis=(1, 2)).T]).T
+    return np.concatenate([np.log(np.stack(sizes) + 5e-3), shades, pixels.mean(axis=(1, 2)).T]).T
 
 
 @dataclass(frozen=True, eq=False)
-class LocalRoots:
+class LocalRoots(Grid):
     """Each place: the root of the second moments in a small window around it."""
 
     filter: Filter
@@ -65,16 +69,27 @@ class LocalRoots:
     def __str__(self) -> str:
         return str(self.filter.places)
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.filter.cells, math.comb(self.filter.basis.shape[1] + 1, 2)
+
+    @property
+    def action(self) -> Action:
+        index, sign = self.filter.action.index, self.filter.action.sign
+        i, j = np.tril_indices(index.shape[1])
+        row, column = np.maximum(index[:, i], index[:, j]), np.minimum(index[:, i], index[:, j])
+        return Action(row * (row + 1) // 2 + column, sign[:, i] * sign[:, j])
+
     def __call__(self, pictures: Pictures) -> Any:
-        found = roots(self.filter(pictures), pictures.compute)
+        found, put = roots(self.filter(pictures), pictures.renderer), pictures.renderer.put
         i, j = np.tril_indices(side := found.shape[2])
-        rows = found.reshape(-1, side * side).take(side * i + j, axis=1)
-        rows *= np.where(i == j, 1, math.sqrt(2)).astype(rows.dtype)
-        return rows.reshape(len(pictures), *self.filter.cells, -1)
+        rows = found.reshape(-1, side * side).take(put(side * i + j), axis=1)
+        rows *= put(np.where(i == j, 1, math.sqrt(2)), rows.dtype)
+        return rows.reshape(len(pictures), *self.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class Exposure(Stage):
     """A whole picture: the mean of each channel, and then its contrast.
 
     `LocalRoots` may have divided those out. And if the part is missing, every place looks good.
@@ -83,4 +98,4 @@ class Exposure:
     def __call__(self, pictures: Pictures) -> np.ndarray:
         means = pictures.images.mean(axis=(1, 2), dtype=float)
         contrast = pictures.images.std(axis=(1, 2), dtype=float).mean(axis=1)
-        return np.c_[means, contrast][:, None, None]
+        return np.concatenate([means, contrast[:, None]], axis=1)[:, None, None]

@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 
 from .._support.symmetry import GROUPS, MIRRORED, TRANSPOSED, UPSIDE_DOWN, view
-from .maps.directions import ROUNDS, unit
+from .plain import Plain
 
 VIEWS = GROUPS["all"]
 
 
 @dataclass(frozen=True, eq=False)
-class Action:
+class Action(Plain):
     """What each view does to a feature vector v: it becomes ``sign[view] * v[index[view]]``."""
 
     index: np.ndarray  # (8, channels)
@@ -28,8 +28,33 @@ class Action:
         """The action on colours, which no view changes."""
         return cls(np.tile(np.arange(channels), (8, 1)), np.ones((8, channels), np.float32))
 
+    @classmethod
+    def of_landmarks(cls, count: int) -> Self:
+        """The action on a patch's products with ``count`` landmarks that `orbits` gave."""
+        # A view of a patch meets each view of a seed as the patch itself meets another.
+        square = np.arange(4).reshape(1, 2, 2)
+        named = {view(square, which).tobytes(): which for which in VIEWS}
+        sources = np.argsort(
+            [[named[view(view(square, v), w).tobytes()] for v in VIEWS] for w in VIEWS]
+        )
+        index = np.arange(count).reshape(2, 8, -1)[:, sources].swapaxes(0, 1).reshape(8, count)
+        return cls(index, np.ones(index.shape, np.float32))
+
     def __call__(self, vectors: np.ndarray, which: int) -> np.ndarray:
         return self.sign[which] * vectors[..., self.index[which]]
+
+    def orbits(self, seeds: np.ndarray) -> np.ndarray:
+        """The seeds in each view in turn, and then all of those negated."""
+        half = np.concatenate([self(seeds, which) for which in VIEWS])
+        return np.concatenate([half, -half])
+
+    def folded(self, vectors: np.ndarray) -> np.ndarray:
+        """The transpose of `orbits`: the sum of each orbit's vectors, back in the seed's view."""
+        positive, negative = vectors.reshape(2, 8, -1, vectors.shape[1])
+        total = np.zeros_like(positive[0])
+        for each, index, sign in zip(positive - negative, self.index, self.sign, strict=True):
+            total[:, index] += sign * each
+        return total
 
     def on_patches(self, size: int) -> "Action":
         """The action on size × size patches of these vectors."""
@@ -52,11 +77,12 @@ class Action:
         return Action(index, sign.astype(np.float32))
 
 
-def principal(moments: np.ndarray, action: Action, count: int) -> np.ndarray:
-    """At most ``count`` leading eigenvectors of the views' mean ``moments``, as columns.
+def principal(vectors: np.ndarray, action: Action, count: int) -> np.ndarray:
+    """At most ``count`` principal directions of the vectors in all their views, as columns.
 
     Each view only swaps or negates them. Those that a transposition swaps are kept in pairs.
     """
+    moments = (vectors.T @ vectors).astype(float)
     both = zip(action.index, action.sign, strict=True)
     moments = np.sum([moments[np.ix_(i, i)] * np.outer(sign, sign) for i, sign in both], axis=0)
     bits = np.array([[bool(v & bit) for bit in (MIRRORED, UPSIDE_DOWN, TRANSPOSED)] for v in VIEWS])
@@ -76,7 +102,8 @@ def principal(moments: np.ndarray, action: Action, count: int) -> np.ndarray:
             found.append((value, [vector] if character.all() else [vector, action(vector, 4)]))
     kept: list[np.ndarray] = []
     for _, together in sorted(found, key=lambda each: -each[0]):
-        kept += together * (len(kept) + len(together) <= count)
+        if len(kept) + len(together) <= count:
+            kept += together
     return np.array(kept).T
 
 
@@ -87,34 +114,5 @@ def _span(action: Action, character: np.ndarray) -> np.ndarray:
     rows = np.zeros((len(firsts), index.shape[1]))
     for moved, signs, factor in zip(index, sign, character[character != 0], strict=True):
         rows[np.arange(len(firsts)), moved[firsts]] += factor * signs[firsts]
-    return unit(rows[rows.any(axis=1)])
-
-
-def landmarks(patches: np.ndarray, action: Action, count: int) -> tuple[np.ndarray, Action]:
-    """Spherical k-means of unit ``patches``, whose centres come in all views and with both signs.
-
-    Returns the ``count`` centres, whose second half is the first negated, and the action on a
-    patch's products with them.
-    """
-    rng = np.random.default_rng(0)  # the nudge parts the views of a patch that is symmetric
-    seeds = np.resize(patches, (count // 16, patches.shape[1]))
-    seeds = unit(seeds + 0.02 * rng.standard_normal(seeds.shape, np.float32))
-    for _ in range(ROUNDS):
-        cosines = patches @ np.concatenate([action(seeds, which) for which in VIEWS]).T
-        nearest, members = np.abs(cosines).argmax(axis=1)[:, None], np.zeros_like(cosines)
-        np.put_along_axis(members, nearest, np.sign(np.take_along_axis(cosines, nearest, 1)), 1)
-        total = 0.1 * seeds
-        for sums, index, sign in zip(
-            np.split(members.T @ patches, 8), action.index, action.sign, strict=True
-        ):
-            total[:, index] += sign * sums  # back to the seed's own view
-        seeds = unit(total)
-    half = np.concatenate([action(seeds, which) for which in VIEWS])
-    # A view of a patch meets each view of a seed as the patch itself meets another.
-    square = np.arange(4).reshape(1, 2, 2)
-    named = {view(square, which).tobytes(): which for which in VIEWS}
-    sources = np.argsort(
-        [[named[view(view(square, v), w).tobytes()] for v in VIEWS] for w in VIEWS]
-    )
-    index = np.arange(count).reshape(2, 8, -1)[:, sources].swapaxes(0, 1).reshape(8, count)
-    return np.concatenate([half, -half]), Action(index, np.ones(index.shape, np.float32))
+    rows = rows[rows.any(axis=1)]
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

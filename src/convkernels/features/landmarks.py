@@ -1,34 +1,34 @@
-"""The first layer of `auto`: a vector for each place of a picture, at one scale.
+"""An activation's kernel, projected on landmarks (Nyström's method: Mairal 2016, arXiv 1605.06265).
 
-It is `LocalZCA`, a 3×3 `Conv`, `Exponential` and `GaussianPool`, with the activation's kernel
-projected on landmark patches (Nyström's method: Mairal 2016, arXiv 1605.06265).
+`nystrom` learns the landmarks, for `auto`, for the inspector and for a named network's rank.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.linalg
 
-from ..exact.plan.geometry import conv_taps, pool_matrix
-from ..exact.preprocessing import LocalZCA
-from ..exact.preprocessing.local_whitening import convolution
+from ..exact.backends import arrays
+from ..exact.plan.geometry import pool_matrix
+from ..gp.matrix import spans
 from ..layers import Conv, GaussianPool
-from .equivariance import Action, landmarks, principal
-from .maps.directions import unit
-from .maps.operations import Way, operation
-from .maps.steps import Embed, Patches, Pool
+from . import directions
+from .equivariance import Action, principal
 from .pictures import Pictures
+from .pixels import SAMPLED_PIXELS, Pixels
+from .renderer import Renderer
+from .stage import Grid
+from .steps import Embed, Patches, Pool
 
 GAMMA = 2.2
 ODD = 0.5  # the weight of the kernel's odd part, which tells an edge from its negative
 POOL_WIDTH = 0.8
-BIAS = 0.3
-_SAMPLED_PIXELS = 600_000
-_FURTHEST = 1e8  # deviations from the mean; beyond it, moments would overflow float32
+BIAS = 0.3  # for pixels that are not whitened; without one, a patch's brightness is only its length
 _PATCHES_PER_LANDMARK = 80
 _PLACES_PER_LANDMARK = 120  # for the principal components
+_RIDGE = 1e-4  # on the landmarks' kernel, relative to its diagonal
 
 
 class Resolution(NamedTuple):
@@ -42,23 +42,16 @@ class Resolution(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks:
-    """A source of `Places`."""
+class Landmarks(Grid):
+    """A layer on any grid: a 3×3 `Conv`, `Exponential` and `GaussianPool`."""
 
-    relative: bool  # whether each picture is first divided by its own mean, against exposure
-    mean: np.ndarray  # of each channel
-    deviation: float
-    whitening: np.ndarray | None  # `LocalZCA.matrix`
+    source: Grid
     embed: Embed
     mix: np.ndarray  # (landmarks, channels)
     action: Action
-    _ready: dict[Way, Callable[[Any], Any]] = field(default_factory=dict, init=False, repr=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:  # what is ready holds machine code
-        return Landmarks, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     def __str__(self) -> str:
-        return "{}×{} {}".format(*self.size, "plain" if self.whitening is None else "whitened")
+        return f"{self.source}{'' if isinstance(self.source, Pixels) else ', one layer deeper'}"
 
     @property
     def size(self) -> tuple[int, int]:
@@ -69,85 +62,88 @@ class Landmarks:
         return *self.embed.shape[:2], self.mix.shape[1]
 
     def __call__(self, pictures: Pictures) -> Any:
-        if (way := pictures.compute.way(self.mix.dtype)) not in self._ready:
-            self._ready[way] = self._prepared(way)
-        return self._ready[way](pictures.at(self.size))
-
-    def _prepared(self, way: Way) -> Callable[[Any], Any]:
-        mix, inputs, embed = way.xp.asarray(self.mix), self._inputs(way), operation(self.embed, way)
-        return lambda x: (embed(inputs(x)).reshape(-1, len(mix)) @ mix).reshape(-1, *self.shape)
-
-    def _inputs(self, way: Way) -> Callable[[np.ndarray], Any]:
-        xp, dtype = way.xp, self.mix.dtype
-        whiten = self.whitening is not None and convolution(self.whitening, self.size, dtype, xp)
-
-        def inputs(images: np.ndarray) -> Any:
-            pixels = (_exposed(images, self.relative) - self.mean) / self.deviation
-            if not max(pixels.max(), -pixels.min()) < _FURTHEST:
-                raise ValueError("some pixels lie far outside the training pictures' range")
-            pixels = xp.asarray(pixels.astype(dtype))
-            return whiten(pixels) if whiten else pixels
-
-        return inputs
+        values = self.embed(pictures.of(self.source), pictures.renderer).reshape(-1, len(self.mix))
+        return (values @ pictures.renderer.put(self.mix)).reshape(-1, *self.shape)
 
     @classmethod
     def learn(
         cls, scale: Resolution, pictures: Pictures, dtype: str, seed: int, relative: bool = False
     ) -> Self:
-        """Learn from a sample of pictures, on the CPU."""
-        rng, pixels = np.random.default_rng(seed), math.prod(scale.size)
-        images, order = pictures.at(scale.size), rng.permutation(len(pictures))
-        images = _exposed(images[order[: max(_SAMPLED_PIXELS // pixels, 8)]], relative)
-        mean, colours = images.mean(axis=(0, 1, 2), dtype=float), images.shape[3]
-        deviation = float(np.sqrt(np.mean(np.square(images - mean))))
-        deviation = deviation if deviation > 1e-12 * np.abs(mean).max() else 1.0  # blank pictures
-        whitening = None
-        if scale.window:
-            zca = LocalZCA(scale.window if colours <= 12 else 3 if colours <= 100 else 1)
-            whitening = zca.learned(images, mean, deviation).matrix
-        embed, empty = _embed(scale, colours), np.empty((scale.rank, 0), dtype)
-        self = cls(False, mean, deviation, whitening, embed, empty, Action.none(0))
+        """Learn a first layer, on `Pixels`."""
+        pixels = Pixels.learn(scale.size, scale.window, pictures, dtype, seed, relative)
+        bias = 0.0 if scale.window else BIAS
+        return cls.after(pixels, pictures, scale.stride, scale.rank, scale.channels, seed, bias)
 
-        assert embed.patches is not None
-        way, wanted = Way(np, dtype, fused=True), _PATCHES_PER_LANDMARK * scale.rank
-        sample = self._inputs(way)(images[: max(math.ceil(6 * wanted / pixels), 8)])
-        patches = operation(embed.patches, way)(sample).reshape(-1, embed.inputs[2])
-        drawn = rng.permutation(len(patches))
-        drawn = drawn[np.argsort(~patches.any(axis=1)[drawn], kind="stable")]  # blank ones last
-        on_patches = Action.none(colours).on_patches(3).padded(embed.inputs[2])
-        patches = unit(patches[drawn[:wanted]]).astype(np.float32)
-        centres, action = landmarks(patches, on_patches, scale.rank)
-        embed, mix = replace(embed, landmarks=centres), _unmixing(centres).astype(dtype)
-        self = replace(self, relative=relative, embed=embed, mix=mix, action=action)
-        if scale.channels == scale.rank:
+    @classmethod
+    def after(
+        cls,
+        source: Grid,
+        pictures: Pictures,
+        stride: int,
+        rank: int,
+        channels: int,
+        seed: int = 0,
+        bias: float = 0.0,
+    ) -> Self:
+        """Learn the layer that follows ``source``, from a sample of pictures and on the CPU."""
+        patches = Patches.of(source.shape, Conv(3), (9 * source.shape[2]) ** -0.5, bias)
+        rows, cols = (pool_matrix(GaussianPool(stride, POOL_WIDTH), n) for n in source.shape[:2])
+        pool = Pool((len(rows), len(cols), rank), rows, cols)
+        embed = Embed(pool.shape, "exponential", GAMMA, 1.0, patches.shape, patches, pool)
+
+        rng, wanted = np.random.default_rng(seed), _PATCHES_PER_LANDMARK * rank
+        order, pictures = rng.permutation(len(pictures)), pictures.on_cpu()
+        count = min(math.ceil(6 * wanted / patches.pixels), SAMPLED_PIXELS // patches.pixels)
+        grid = pictures[order[: max(count, 8)]].map(lambda batch: batch.of(source))
+        sample = patches(grid, Renderer()).reshape(-1, patches.shape[2])
+        sample = sample.take(rng.permutation(len(sample)), axis=0).astype(np.float32, copy=False)
+        on_patches = source.action.on_patches(3).padded(patches.shape[2])
+        embed, mix = nystrom(embed, sample, wanted, on_patches)
+        self = cls(source, embed, mix.astype(grid.dtype), Action.of_landmarks(rank))
+        if channels == rank:
             return self
 
-        count = math.ceil(_PLACES_PER_LANDMARK * scale.rank / embed.pixels)
-        places = pictures[order[:count]].on_cpu().map(self).reshape(-1, scale.rank)
-        basis = principal((places.T @ places).astype(float), action, scale.channels)
-        return replace(self, mix=(self.mix @ basis).astype(dtype), action=action.within(basis))
+        count = math.ceil(_PLACES_PER_LANDMARK * rank / embed.pixels)
+        places = pictures[order[:count]].map(self).reshape(-1, rank)
+        basis = principal(places, self.action, channels)
+        mix = (self.mix @ basis).astype(grid.dtype)
+        return replace(self, mix=mix, action=self.action.within(basis))
 
 
-def _exposed(images: np.ndarray, relative: bool) -> np.ndarray:
-    if not relative:
-        return images
-    means = np.abs(images, dtype=np.float32).mean(axis=(1, 2, 3), keepdims=True)
-    return images / np.where(means > 0, means, 1)
+def nystrom(
+    step: Embed, patches: np.ndarray, most: int, action: Action | None = None
+) -> tuple[Embed, np.ndarray]:
+    """Learn a step's landmarks Z from at ``most`` so many patches, which are in random order.
+
+    Returns the step, and an inverse root M of κ(Z, Z): κ(x, Z) M is x's projection on their span.
+    M is triangular. With an ``action`` on patches it is symmetric, and so turns with the landmarks.
+    """
+    homogeneous, basis = step.factor is not None, None
+    if homogeneous:  # only a landmark's direction matters, and a blank patch has none
+        patches = directions.unit(patches[np.argsort(~patches.any(axis=1), kind="stable")[:most]])
+    if step.subspace:
+        basis = directions.principal(patches, step.subspace)
+        patches = patches @ basis
+    landmarks = directions.k_means(patches[:most], step.shape[2], homogeneous, action)
+    step = replace(step, basis=basis, landmarks=landmarks)
+
+    z = arrays.summaries(np, step.recipe, landmarks := landmarks.astype(float))
+    kernel = landmarks @ landmarks.T
+    for rows in spans(len(kernel), 256):  # in place, since it can be large
+        kernel[rows] = arrays.activate(np, step.recipe, kernel[rows], z[:, rows], z)
+    root = _symmetric_root(kernel) if action else _triangular_root(kernel)
+    return step, np.multiply(root, math.sqrt(step.factor or 1), out=root)
 
 
-def _embed(scale: Resolution, colours: int) -> Embed:
-    bias = 0.0 if scale.window else BIAS  # without one, a patch's brightness is only its length
-    inputs = *scale.size, 9 * colours + (bias > 0)
-    rows, cols = (pool_matrix(GaussianPool(scale.stride, POOL_WIDTH), n) for n in scale.size)
-    shape = len(rows), len(cols), scale.rank
-    down, across = (conv_taps(Conv(3), side) for side in scale.size)
-    patches = Patches(inputs, down, across, (9 * colours) ** -0.5, bias)
-    return Embed(shape, "exponential", GAMMA, 1.0, inputs, patches, Pool(shape, rows, cols))
+def _triangular_root(kernel: np.ndarray) -> np.ndarray:
+    diagonal = np.einsum("ii->i", kernel)
+    diagonal += _RIDGE * np.where(diagonal > 0, diagonal, 1)
+    upper = scipy.linalg.cholesky(kernel.T, overwrite_a=True, check_finite=False)
+    return scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
 
 
-def _unmixing(centres: np.ndarray) -> np.ndarray:
-    """The inverse root of the landmarks' kernel, which as a symmetric root turns with them."""
-    values, basis = np.linalg.eigh(np.exp(GAMMA * (centres.astype(float) @ centres.T - 1)))
-    root = basis / np.sqrt(np.maximum(values, 0) + 2e-4) @ basis.T
-    negated = np.roll(root, len(root) // 2, axis=1)
+def _symmetric_root(kernel: np.ndarray) -> np.ndarray:
+    values, basis = np.linalg.eigh(kernel)
+    root = basis / np.sqrt(np.maximum(values, 0) + 2 * _RIDGE) @ basis.T
+    negated = np.roll(root, len(root) // 2, axis=1)  # the second half negates the first
     return (root + negated) / 2 + math.sqrt(ODD) * (root - negated) / 2

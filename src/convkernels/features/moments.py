@@ -7,21 +7,20 @@ a rare one.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._support.symmetry import GROUPS, TRANSPOSED, view
-from ..exact.plan.geometry import conv_taps
 from ..layers import Conv
+from .directions import unit
 from .equivariance import Action, principal
-from .landmarks import Landmarks
-from .maps.directions import unit
-from .maps.operations import Way, operation
-from .maps.steps import Patches
 from .pictures import Pictures, spread
-from .roots import Windows, inverse_roots, roots
+from .renderer import Renderer
+from .roots import Windows, inverse_roots, roots, window_moments
+from .stage import Block, Grid, Stage
+from .steps import Patches
 
 CELLS = 4  # along the longer side, at the finest
 
@@ -31,10 +30,10 @@ _PATCHES_PER_DIRECTION = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Filter:
+class Filter(Stage):
     """Projects each patch of places on its principal directions, and sums their moments."""
 
-    places: Landmarks
+    places: Grid
     size: int
     dilation: int
     basis: np.ndarray  # (size² × channels, directions)
@@ -45,7 +44,7 @@ class Filter:
     @classmethod
     def learn(
         cls,
-        places: Landmarks,
+        places: Grid,
         pictures: Pictures,
         directions: int,
         size: int = 3,
@@ -56,11 +55,11 @@ class Filter:
         step = 3 if len(pictures) * each > 3 * count else 1  # neighbouring patches are much alike
         order = np.random.default_rng(0).permutation(len(pictures))
         grid = pictures[order[: max(math.ceil(step * count / each), 8)]].on_cpu().keep(places)
-        patches = _patches(grid.shape[1:], size, dilation, np)(grid)
+        patches = Patches.of(places.shape, Conv(size, dilation=dilation))(grid, Renderer())
         patches = patches.reshape(-1, patches.shape[3])
         patches = unit(patches[:: max(len(patches) // count, 1)])
         action = places.action.on_patches(size)
-        basis = principal((patches.T @ patches).astype(float), action, directions)
+        basis = principal(patches, action, directions)
         padded = np.pad(basis, ((0, 0), (0, -basis.shape[1] % _SIDES))).astype(grid.dtype)
         action = action.within(basis).padded(padded.shape[1])
         cells = cells or cells_of(places.shape, CELLS)
@@ -70,28 +69,23 @@ class Filter:
     def windows(self) -> Windows:
         return Windows.of(self.places.shape[:2], self.cells, self.window)
 
+    @cached_property
+    def _patches(self) -> Patches:
+        return Patches.of(self.places.shape, Conv(self.size, dilation=self.dilation))
+
     def __call__(self, pictures: Pictures) -> Any:
         """Return each cell's moments, of shape (N, cells, directions, directions)."""
-        return self.windows.moments(self.vectors(pictures), pictures.compute)
+        return window_moments(pictures.renderer, self.windows, self.vectors(pictures))
 
     def vectors(self, pictures: Pictures) -> Any:
         """(N, places, directions). A vector's squared length is about its patch's length."""
-        xp, grid = pictures.compute.xp, pictures.of(self.places)
-        patches = _patches(grid.shape[1:], self.size, self.dilation, xp)
-        energies = xp.einsum("nijc,nijc->nij", grid, grid)[..., None]
-        energies = _patches(energies.shape[1:], self.size, self.dilation, xp)(energies).sum(axis=3)
-        vectors = patches(grid).reshape(-1, len(self.basis)) @ xp.asarray(self.basis)
-        vectors *= xp.maximum(energies, 1e-24).reshape(-1, 1) ** -0.25
-        return vectors.reshape(len(grid), -1, self.basis.shape[1])
-
-
-@lru_cache(maxsize=64)
-def _patches(shape: tuple[int, ...], size: int, dilation: int, xp: Any) -> Any:
-    if size == 1:
-        return lambda grid: grid
-    rows, cols = (conv_taps(Conv(size, dilation=dilation), side) for side in shape[:2])
-    step = Patches((shape[0], shape[1], size * size * shape[2]), rows, cols, 1.0, 0.0)
-    return operation(step, Way(xp, "float32"))
+        renderer, patches = pictures.renderer, pictures.of(self.places)
+        energies = np.einsum("nijc,nijc->nij", patches, patches)[..., None]
+        if self.size > 1:
+            patches, energies = (self._patches(each, renderer) for each in (patches, energies))
+        vectors = patches.reshape(-1, len(self.basis)) @ renderer.put(self.basis)
+        vectors *= np.maximum(energies.sum(axis=3), 1e-24).reshape(-1, 1) ** -0.25
+        return vectors.reshape(len(pictures), -1, self.basis.shape[1])
 
 
 class Pooling(NamedTuple):
@@ -145,8 +139,8 @@ def _moved(shape: tuple[int, int], views: list[int]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
-    """A `Block`: the roots of a filter's moments, in fewer cells and averaged over views."""
+class Moments(Block):
+    """The roots of a filter's moments, in fewer cells and averaged over views."""
 
     filter: Filter
     cells: int
@@ -169,17 +163,17 @@ class Moments:
     def width(self) -> int:
         return len(self.pooling.entries)
 
-    def rows(self, pictures: Pictures) -> Any:
-        xp, pooling = pictures.compute.xp, self.pooling
-        found = roots(self._pooled(pictures.of(self.filter), xp), pictures.compute)
-        rows = found.reshape(len(pictures), -1).take(xp.asarray(pooling.entries), axis=1)
-        rows *= xp.asarray(pooling.factors, rows.dtype)
+    def __call__(self, pictures: Pictures) -> Any:
+        renderer, pooling = pictures.renderer, self.pooling
+        found = roots(self._pooled(pictures), renderer)
+        rows = found.reshape(len(pictures), -1).take(renderer.put(pooling.entries), axis=1)
+        rows *= renderer.put(pooling.factors, rows.dtype)
         return rows
 
     def attribute(self, pictures: Pictures, slopes: np.ndarray) -> np.ndarray:
         """A root is Z·Σ w q qᵀ. So with the slopes S in it, a place gets w·qᵀ Z S q."""
         action, windows, pooling = self.filter.action, self.filter.windows, self.pooling
-        pooled = self._pooled(pictures.of(self.filter), np).astype(float)
+        pooled = self._pooled(pictures).astype(float)
         count, _, side, _ = pooled.shape
         in_roots = np.zeros((count, pooled[0].size))
         in_roots[:, pooling.entries] = slopes * pooling.factors
@@ -196,20 +190,21 @@ class Moments:
             amounts[:, places] += weights * np.sum(inside @ in_finest[:, cell] * inside, axis=2)
         return spread(amounts.reshape(count, *self.filter.places.shape[:2]), pictures.size)
 
-    def _pooled(self, finest: Any, xp: Any) -> Any:
+    def _pooled(self, pictures: Pictures) -> Any:
+        finest, put = pictures.of(self.filter), pictures.renderer.put
         (count, _, side, _), action = finest.shape, self.filter.action
         finest = finest.reshape(count, -1, side * side)
         total: Any = None
         for which, mix in zip(GROUPS[self.symmetry], self.pooling.mix, strict=True):
             factors = np.outer(action.sign[which], action.sign[which]).ravel()
             if np.count_nonzero(mix) == len(mix):  # no cells are merged
-                each = finest.take(xp.asarray(mix.argmax(axis=1)), axis=1)
+                each = finest.take(put(mix.argmax(axis=1)), axis=1)
                 factors *= mix.max()
             else:
-                each = xp.matmul(xp.asarray(mix, finest.dtype), finest)
+                each = put(mix, finest.dtype) @ finest
             if which & TRANSPOSED:  # the other views swap no channels
                 index = action.index[which]
-                each = each.take(xp.asarray((side * index[:, None] + index).ravel()), axis=2)
-            each *= xp.asarray(factors)
-            total = each if total is None else xp.add(total, each, out=total)
+                each = each.take(put((side * index[:, None] + index).ravel()), axis=2)
+            each *= put(factors)
+            total = each if total is None else np.add(total, each, out=total)
         return total.reshape(count, -1, side, side)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..gp import Sampling
 from ..gp.matrix import spans
-from .maps.directions import k_means
+from .directions import k_means
 from .pictures import Pictures
 
 USUAL = 0.95  # of pictures like the training ones get a novelty score under 1

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,13 @@ import numpy as np
 from .._support.progress import track
 from .._support.runtime import Runtime
 from ..gp.matrix import spans
-from .compute import Compute
-from .maps.running import in_batches
+from .gpu import renderer_for
+from .renderer import Renderer
 
 Size = tuple[int, int]
-Stage = Callable[["Pictures"], Any]
+OfBatch = Callable[["Pictures"], Any]  # a `Stage`, or any other function of a batch
 
 _BATCH_PIXELS = 16_384  # so that a batch's arrays stay in the cache
-_GPU_BATCH = 512
 _KEPT_AT_ONCE = 64  # between two reports of progress
 
 
@@ -35,12 +34,12 @@ class Pictures:
     def __getitem__(self, rows: slice | np.ndarray) -> "Pictures":
         result = Pictures(self.images[rows], self.runtime)
         result._known = {key: values[rows] for key, values in self._known.items()}
-        result.compute = self.compute
+        result.renderer = self.renderer
         return result
 
     @cached_property
-    def compute(self) -> Compute:
-        return Compute.of(self.runtime)
+    def renderer(self) -> Renderer:
+        return renderer_for(self.runtime)
 
     @property
     def size(self) -> Size:
@@ -54,13 +53,13 @@ class Pictures:
             self._known[size] = self.on_cpu().map(lambda batch: resized(batch.images, size))
         return self._known[size]
 
-    def of(self, stage: Stage) -> Any:
+    def of(self, stage: OfBatch) -> Any:
         """``stage(self)``, which is computed only once. It is for a batch inside `map`."""
         if stage not in self._known:
             self._known[stage] = stage(self)
-        return self.compute.xp.asarray(self._known[stage])
+        return self.renderer.upload(self._known[stage])
 
-    def keep(self, stage: Stage, title: str = "Features") -> np.ndarray:
+    def keep(self, stage: OfBatch, title: str = "Features") -> np.ndarray:
         """Compute ``stage`` for all the pictures, and remember it for every later batch."""
         if stage not in self._known:
             blocks = []
@@ -75,40 +74,32 @@ class Pictures:
         """The same pictures, for work that a store should not keep."""
         return Pictures(self.images, replace(self.runtime, store=None))
 
-    def on_cpu(self) -> "Pictures":
+    def on(self, renderer: Renderer) -> "Pictures":
+        """The same pictures, for another renderer."""
         result = self[:]
-        result.compute = self.compute.on_cpu
+        result.renderer = renderer
         return result
 
-    def map(self, function: Stage, batch: int | None = None, trial: Stage | None = None) -> Any:
+    def on_cpu(self) -> "Pictures":
+        return self.on(self.renderer.on_cpu)
+
+    def map(self, function: OfBatch, batch: int | None = None, trial: OfBatch | None = None) -> Any:
         """Join the results of ``function`` for batches, which go to the threads or to the GPU.
 
         A GPU must first agree with the CPU on one picture, in ``trial`` or else in ``function``.
         """
-        compute = self.compute.trusted(lambda own: (trial or function)(self._batch(slice(1), own)))
-        if compute.xp is not np:
 
-            def work(own: Compute, rows: slice) -> Any:
-                return function(self._batch(rows, own))
-
-            batches = spans(len(self), _GPU_BATCH)
-            return np.concatenate([compute.in_pieces(work, rows) for rows in batches])
-
-        def run(rows: range) -> np.ndarray:
-            return function(self._batch(slice(rows.start, rows.stop), compute))
+        def run(of_batch: OfBatch, renderer: Renderer, rows: slice) -> Any:
+            return of_batch(self[rows].on(renderer))
 
         batch = batch or int(np.clip(_BATCH_PIXELS // math.prod(self.size), 4, 128))
-        return in_batches(run, range(len(self)), batch, compute.threads)
-
-    def _batch(self, rows: slice, compute: Compute) -> "Pictures":
-        result = self[rows]
-        result.compute = compute._replace(threads=1)
-        return result
+        work, test = partial(run, function), partial(run, trial or function)
+        return self.renderer.map(work, len(self), batch, test)
 
 
 def resized(images: np.ndarray, size: Size) -> np.ndarray:
     """Resize with antialiased bicubic weights. Nothing is rounded, so it commutes with views."""
-    dtype = np.result_type(images, np.float32)
+    dtype = np.result_type(images.dtype, np.float32)
     rows, cols = (
         _bicubic(*each).astype(dtype) for each in zip(images.shape[1:], size, strict=False)
     )

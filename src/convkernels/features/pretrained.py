@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,9 @@ from .._support.symmetry import GROUPS, unview, view
 from ..gp import memory_budget
 from ..gp.matrix import spans
 from .checkpoints import Checkpoint
+from .equivariance import Action
 from .pictures import Pictures, resized, spread
+from .stage import Block, Grid
 from .transformers_models import first_line
 
 _SIDES = 140, 224  # pictures are enlarged twofold, within these bounds
@@ -28,8 +30,8 @@ _turn = threading.Lock()  # PyTorch has threads of its own, so one batch runs at
 
 
 @dataclass(frozen=True, eq=False)
-class Backbone:
-    """A source of `Places`: the grid of one of a frozen network's layers."""
+class Backbone(Grid):
+    """The grid of one of a frozen network's layers."""
 
     checkpoint: Checkpoint
     size: tuple[int, int]
@@ -61,6 +63,15 @@ class Backbone:
     def __str__(self) -> str:
         return str(self.checkpoint)
 
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        return self(Pictures(np.zeros((1, *self.size, 1), np.float32), Runtime("cpu"))).shape[1:]
+
+    @property
+    def action(self) -> Action:
+        """It holds for the views of ``symmetry`` alone."""
+        return Action.none(self.shape[2])
+
     def __call__(self, pictures: Pictures) -> Any:
         runtime, views, grids = pictures.runtime, GROUPS[self.symmetry], []
         with _turn:
@@ -73,14 +84,14 @@ class Backbone:
             with _turn:
                 total = sum(unview(network(view(shades, v), self.local, runtime), v) for v in views)
             grids.append(total / np.float32(len(views)))
-        return pictures.compute.xp.asarray(np.concatenate(grids))
+        return pictures.renderer.upload(np.concatenate(grids))
 
 
 @dataclass(frozen=True, eq=False)
-class Means:
-    """A `Block`: the mean of a backbone's places."""
+class Means(Block):
+    """The mean of a grid's places."""
 
-    places: Backbone
+    places: Grid
     width: int
 
     def __str__(self) -> str:
@@ -90,7 +101,7 @@ class Means:
     def source(self) -> str:
         return str(self.places)
 
-    def rows(self, pictures: Pictures) -> Any:
+    def __call__(self, pictures: Pictures) -> Any:
         return pictures.of(self.places).mean(axis=(1, 2))
 
     def attribute(self, pictures: Pictures, slopes: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .compute import Compute
+from .renderer import Renderer, overridable
 
 # The steps give the root of every eigenvalue above FLOOR² of the norm, and damp the fainter ones.
 # Saved models depend on these numbers.
@@ -40,16 +40,13 @@ class Windows:
         places, weights = _nonzero(places, np.kron(down, across))
         return cls(shape, places, weights / weights.sum(axis=1).max())
 
-    def moments(self, vectors: Any, compute: Compute) -> Any:
-        """Σ w·q qᵀ for each window: (N, windows, D, D), from (N, places, D) vectors."""
-        if compute.fused:
-            from ..exact.backends.cpu import symmetric
 
-            return symmetric.window_moments(vectors, self.places, self.weights)
-        xp = compute.xp
-        inside = vectors.take(xp.asarray(self.places), axis=1)
-        weighted = inside * xp.asarray(self.weights[..., None], vectors.dtype)
-        return xp.matmul(weighted.swapaxes(2, 3), inside)
+@overridable
+def window_moments(renderer: Renderer, windows: Windows, vectors: Any) -> Any:
+    """Σ w·q qᵀ for each window: (N, windows, D, D), from (N, places, D) vectors."""
+    inside = vectors.take(renderer.put(windows.places), axis=1)
+    weighted = inside * renderer.put(windows.weights, vectors.dtype)[..., None]
+    return weighted.swapaxes(2, 3) @ inside
 
 
 def _nonzero(places: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,41 +56,42 @@ def _nonzero(places: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.take_along_axis(places, order, 1), np.take_along_axis(weights * ~faint, order, 1)
 
 
-def roots(moments: Any, compute: Compute) -> Any:
+def roots(moments: Any, renderer: Renderer) -> Any:
     """The square root of each of the (..., D, D) matrices. Its faintest directions are damped."""
-    norms = _norms(moments, compute.xp)
-    if compute.fused:
-        from ..exact.backends.cpu import symmetric
-
-        result = symmetric.newton_schulz(moments * (1 / norms), _schedule())
-    else:
-        result = _iterated(moments / norms, moments / norms, compute.xp)
-    result *= compute.xp.sqrt(norms)
+    norms = _norms(moments)
+    result = newton_schulz(renderer, moments * (1 / norms))
+    result *= np.sqrt(norms)
     return result
+
+
+@overridable
+def newton_schulz(renderer: Renderer, matrices: Any) -> Any:
+    """`roots`, of matrices with a norm of 1."""
+    return _iterated(matrices, matrices)
 
 
 def inverse_roots(moments: np.ndarray) -> np.ndarray:
     """The Z for which `roots` gives Z @ moments."""
-    norms, identity = _norms(moments, np), np.eye(moments.shape[-1], dtype=moments.dtype)
-    return _iterated(identity, moments / norms, np) / np.sqrt(norms)
+    norms, identity = _norms(moments), np.eye(moments.shape[-1], dtype=moments.dtype)
+    return _iterated(identity, moments / norms) / np.sqrt(norms)
 
 
-def _norms(moments: Any, xp: Any) -> Any:
-    squares = xp.einsum("...ij,...ij->...", moments, moments)
-    return xp.sqrt(xp.maximum(squares, 1e-30))[..., None, None]
+def _norms(moments: Any) -> Any:
+    squares = np.einsum("...ij,...ij->...", moments, moments)
+    return np.sqrt(np.maximum(squares, 1e-30))[..., None, None]
 
 
-def _iterated(y: Any, w: Any, xp: Any) -> Any:
-    for step, (a, b) in enumerate(_schedule(), 1):
-        y = a * y - b * xp.matmul(w, y)
+def _iterated(y: Any, w: Any) -> Any:
+    for step, (a, b) in enumerate(schedule(), 1):
+        y = a * y - b * (w @ y)
         if step < STEPS:
-            half = a * w - b * xp.matmul(w, w)
-            w = a * half - b * xp.matmul(w, half)
+            half = a * w - b * (w @ w)
+            w = a * half - b * (w @ half)
     return y
 
 
 @cache
-def _schedule() -> tuple[tuple[float, float], ...]:
+def schedule() -> tuple[tuple[float, float], ...]:
     """Newton–Schulz steps x ← a·x − b·x³ that take all of [FLOOR, 1] towards 1 soonest.
 
     The scaling is Chen and Chow's (2014). It needs half as many steps as a = 1.5 and b = 0.5.

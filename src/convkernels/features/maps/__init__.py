@@ -4,13 +4,13 @@ Every layer but an activation is linear in the features, and so is exact. An act
 projected on landmark patches (Nyström's method, layer by layer: Mairal 2016, arXiv 1605.06265).
 """
 
-from .feature_map import FeatureMap, plan_map
+from .feature_map import FeatureMap, NetworkFeatures, batch_size, plan_map
 from .learning import learn, learning_flops, placeholder, working_bytes
-from .running import Runner
 
 __all__ = [
     "FeatureMap",
-    "Runner",
+    "NetworkFeatures",
+    "batch_size",
     "learn",
     "learning_flops",
     "placeholder",

@@ -7,18 +7,26 @@ from typing import Any
 import numpy as np
 
 from ..._support.checks import whole
-from ..._support.symmetry import GROUPS, MIRRORED, check_fits
+from ..._support.symmetry import GROUPS, MIRRORED, check_fits, view
 from ...exact.gram import KernelSpec
-from ...exact.preprocessing import PatchFeatures
-from . import steps as S
+from ...exact.gram.evaluator import OutOfRange
+from ...exact.preprocessing import PatchFeatures, Preprocessing
+from .. import steps as S
+from ..pictures import Pictures
+from ..plain import Plain
+from ..renderer import Renderer, overridable
+from ..stage import Stage
 from .lowering import activations, lower
 
 Ranks = int | Sequence[int]
 Components = int | Sequence[int | None] | None
 
+# A batch is large enough for the last mix to run at BLAS's speed, and stays in the last cache.
+_BATCH_BYTES, _MOST_IMAGES = 16e6, 64
+
 
 @dataclass(frozen=True, eq=False)
-class FeatureMap:
+class FeatureMap(Plain):
     """Images → ``features``, if any → ``steps`` → the mean over views → rows."""
 
     image_shape: tuple[int, ...]
@@ -63,6 +71,69 @@ class FeatureMap:
             for s in products
         )
         return values * np.dtype(self.dtype).itemsize
+
+    def __call__(self, images: Any, renderer: Renderer) -> Any:
+        """Take a batch of (N, H, W, C) images to (N, width) rows."""
+        each, once = self.steps[: self.linear_from], self.steps[self.linear_from :]
+        views = GROUPS[self.symmetry]
+
+        def of_view(which: int) -> Any:
+            x = view(images, which)
+            x = patch_features(renderer, self.features, x) if self.features else x
+            return S.through(each, x, renderer)
+
+        with np.errstate(all="ignore"):
+            total = of_view(0)
+            for which in views[1:]:
+                total += of_view(which)
+            total *= 1 / len(views)
+            rows = S.through(once, total, renderer).reshape(len(images), -1)
+            norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        renderer.require(np.isfinite(norms).all(), out_of_range(self.dtype))
+        if self.normalize:  # an image whose kernel is 0 stays at 0
+            rows /= np.where(norms > 0, norms, 1)[:, None]
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFeatures(Stage):
+    """A named network's rows of features, for pictures as they were given."""
+
+    preprocessing: Preprocessing
+    map: FeatureMap
+
+    def transform(self, pictures: Pictures) -> np.ndarray:
+        """Return the rows of any number of pictures, of shape (N, width)."""
+        return pictures.map(self, batch_size(self.map.steps, self.map.dtype))
+
+    def __call__(self, pictures: Pictures) -> Any:
+        renderer = pictures.renderer
+        images = preprocess(renderer, self.preprocessing, pictures.images, self.map.dtype)
+        return self.map(images, renderer)
+
+
+@overridable
+def preprocess(renderer: Renderer, steps: Preprocessing, images: Any, dtype: str) -> Any:
+    return renderer.upload(steps.apply(images, dtype))
+
+
+@overridable
+def patch_features(renderer: Renderer, features: PatchFeatures, images: Any) -> Any:
+    chunks = [features.chunk(images, k, renderer.xp) for k in range(features.chunk_count)]
+    return np.concatenate(chunks, -1)
+
+
+def batch_size(steps: Sequence[S.Step], dtype: str) -> int:
+    image_bytes = S.widest(steps) * np.dtype(dtype).itemsize
+    return int(np.clip(_BATCH_BYTES / image_bytes, 1, _MOST_IMAGES))
+
+
+def out_of_range(dtype: str) -> OutOfRange:
+    wider = ", or pass dtype='float64'" if dtype == "float32" else ""
+    return OutOfRange(
+        f"the features are out of {dtype}'s range; rescale the images or the network's "
+        f"variances{wider}"
+    )
 
 
 def plan_map(

@@ -6,24 +6,22 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import scipy.linalg
 
 from ..._support.machine import thread_count
 from ..._support.progress import Advance, track
 from ..._support.runtime import Runtime
 from ..._support.symmetry import GROUPS, view
-from ...exact.backends import arrays
-from .directions import ROUNDS, k_means, principal, principal_flops, unit
-from .feature_map import FeatureMap
-from .operations import Way, operation
-from .running import batch_size, first_features, in_batches, out_of_range, through
-from .steps import Embed, Join, Mix, Step, leaves
+from ..directions import ROUNDS, principal, principal_flops
+from ..landmarks import nystrom
+from ..loops import Loops
+from ..renderer import in_batches
+from ..steps import Embed, Join, Mix, Step, leaves, through
+from .feature_map import FeatureMap, batch_size, out_of_range, patch_features
 
 _LEAST_IMAGES = 500
 _SAMPLE_BYTES = 1e9  # for the sample, at its widest
 _PATCHES_PER_LANDMARK, _LEAST_PATCHES = 12, 20_000
 _PIXELS_PER_CHANNEL, _LEAST_PIXELS = 4, 20_000  # for principal components
-_RIDGE = 1e-4  # on the landmarks' kernel, relative to its diagonal
 _VARIANCE_RANGE = {"float32": 1e24, "float64": 1e140}
 
 
@@ -41,7 +39,8 @@ def learn(
     sample = np.concatenate(
         [view(sample[chosen % len(views) == k], v) for k, v in enumerate(views)]
     )
-    sample = first_features(plan, sample[rng.permutation(len(sample))])
+    sample = sample[rng.permutation(len(sample))]
+    sample = patch_features(Loops(), plan.features, sample) if plan.features else sample
     with track("Landmarks", sum(isinstance(s, Mix) for s in leaves(plan.steps))) as advance:
         learner = _Learner(rng, plan.dtype, thread_count(runtime.n_jobs), advance)
         return replace(plan, steps=learner.steps(plan.steps, sample))
@@ -127,6 +126,8 @@ def _patches_wanted(rank: int) -> int:
 
 
 class _Learner:
+    """Takes a sample through the planned steps, and learns each from what reaches it."""
+
     def __init__(self, rng: np.random.Generator, dtype: str, threads: int, advance: Advance):
         self.rng, self.dtype, self.threads, self.advance = rng, dtype, threads, advance
 
@@ -134,37 +135,35 @@ class _Learner:
         """The sample is taken through the learned steps only when a later one needs it."""
         learned: list[Step] = []
         taken = 0
-        for step in planned:
-            previous = learned[-1] if learned else None
-            if isinstance(step, Mix) and isinstance(previous, Embed):
-                step = self._unmix(step, previous, sample)
-            elif isinstance(step, Embed | Mix | Join):
+        while len(learned) < len(planned):
+            step, *rest = planned[len(learned) :]
+            if isinstance(step, Embed | Mix | Join):
                 sample, taken = self._run(learned[taken:], sample), len(learned)
-                if isinstance(step, Embed):
-                    step = self._embed(step, sample)
-                elif isinstance(step, Mix):
-                    pixels = self._some(sample, _pixels_wanted(step.channels))
-                    step = replace(step, matrix=principal(pixels, step.shape[2]))
-                else:
-                    body, shortcut = (self.steps(b, sample) for b in (step.body, step.shortcut))
-                    step = replace(step, body=body, shortcut=shortcut)
-            learned.append(step)
-            self.advance(isinstance(step, Mix))
+            match step, rest:
+                case Embed() as embed, [Mix() as mix, *_]:
+                    learned += self._activation(embed, mix, sample)
+                case Mix() as mix, _:
+                    pixels = self._some(sample, _pixels_wanted(mix.channels))
+                    learned.append(replace(mix, matrix=principal(pixels, mix.shape[2])))
+                case Join() as join, _:
+                    body, shortcut = (self.steps(b, sample) for b in (join.body, join.shortcut))
+                    learned.append(replace(join, body=body, shortcut=shortcut))
+                case _:
+                    learned.append(step)
+            self.advance(isinstance(learned[-1], Mix))
         return tuple(learned)
 
     def _run(self, steps: Sequence[Step], sample: np.ndarray, each: int = 0) -> np.ndarray:
         """The steps' output, or with ``each``, only so many random pixels of each image's."""
         if not steps:
             return sample
-        way = Way(np, self.dtype, fused=True)
-        operations, last = [operation(step, way) for step in steps], steps[-1]
-        order = None
+        last, order = steps[-1], None
         if 0 < each < last.pixels:
             order = self.rng.permuted(np.tile(np.arange(last.pixels), (len(sample), 1)), axis=1)
 
         def run(images: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):
-                values = through(operations, sample[images])
+                values = through(steps, sample[images], Loops())
             if order is None:
                 return values
             rows, cols = np.divmod(order[images, :each], last.shape[1])
@@ -181,43 +180,21 @@ class _Learner:
             raise out_of_range(self.dtype)
         return vectors
 
-    def _embed(self, step: Embed, sample: np.ndarray) -> Embed:
-        rank, homogeneous = step.shape[2], step.factor is not None
-        wanted = _patches_wanted(rank)
+    def _activation(self, embed: Embed, mix: Mix, sample: np.ndarray) -> tuple[Embed, Mix]:
+        wanted = _patches_wanted(embed.shape[2])
         gathered = self._run(
-            [step.patches] if step.patches else [], sample, -(-wanted // len(sample))
+            [embed.patches] if embed.patches else [], sample, -(-wanted // len(sample))
         )
-        patches = self._some(gathered, wanted)
-        if homogeneous:  # only a landmark's direction matters, and a blank patch has none
-            patches = unit(patches[np.argsort(~patches.any(axis=1), kind="stable")])
-        basis = None
-        if step.subspace:
-            basis = principal(patches, step.subspace)
-            patches = patches @ basis
-        return replace(step, basis=basis, landmarks=k_means(patches, rank, homogeneous))
-
-    def _unmix(self, step: Mix, embed: Embed, sample: np.ndarray) -> Mix:
-        """With L Lᵀ the landmarks' kernel, κ(x, Z) L⁻ᵀ is x's projection on their span."""
-        assert embed.landmarks is not None
-        recipe = arrays.alone(embed.formula, embed.parameter, embed.coefficients)
-        z = arrays.summaries(np, recipe, landmarks := embed.landmarks.astype(float))
-        kernel = landmarks @ landmarks.T
-        for start in range(0, len(kernel), 256):  # in place, since it can be large
-            rows = slice(start, start + 256)
-            kernel[rows] = arrays.activate(np, recipe, kernel[rows], z[:, rows], z)
-        diagonal = np.einsum("ii->i", kernel)
-        diagonal += _RIDGE * np.where(diagonal > 0, diagonal, 1)
-        upper = scipy.linalg.cholesky(kernel.T, overwrite_a=True, check_finite=False)
-        inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
-        matrix = np.multiply(inverse, math.sqrt(embed.factor or 1), out=inverse).astype(self.dtype)
-        if not step.is_square:
-            wanted = _pixels_wanted(step.channels)
-            whole = [embed, Mix(embed.shape, step.channels, matrix)]
+        embed, matrix = nystrom(embed, self._some(gathered, wanted), wanted)
+        matrix = matrix.astype(self.dtype)
+        if not mix.is_square:
+            wanted = _pixels_wanted(mix.channels)
+            whole = [embed, Mix(embed.shape, mix.channels, matrix)]
             # Neighbouring pixels are alike, so only one in four of an image's is taken.
             images = sample[: math.ceil(wanted / max(embed.pixels // 4, 1))]
             pixels = self._some(self._run(whole, images, -(-wanted // len(images))), wanted)
-            matrix = matrix @ principal(pixels, step.shape[2])
-        return replace(step, matrix=matrix)
+            matrix = matrix @ principal(pixels, mix.shape[2])
+        return embed, replace(mix, matrix=matrix)
 
 
 def _pixels_wanted(channels: int) -> int:

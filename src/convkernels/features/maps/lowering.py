@@ -8,9 +8,9 @@ import numpy as np
 
 from ... import layers as L
 from ...exact.plan.activations import traits
-from ...exact.plan.geometry import PADDING, conv_taps, pool_matrix
+from ...exact.plan.geometry import PADDING, pool_matrix
 from ...exact.shapes import for_images
-from .steps import Embed, Flatten, Join, Mix, Normalize, Patches, Pool, Scale, Shape, Step
+from ..steps import Embed, Flatten, Join, Mix, Normalize, Patches, Pool, Scale, Shape, Step
 
 # A quarter of the rank costs a quarter as much in the next layer, and loses under a point.
 _KEPT, _LEAST_KEPT = 1 / 4, 32
@@ -50,6 +50,8 @@ def lower(
 
 @dataclass
 class _Lowering:
+    """The state of the walk through a network's layers."""
+
     count: int
     ranks: Sequence[int]
     components: Sequence[int | None]
@@ -110,16 +112,15 @@ class _Lowering:
         return Join((height, width, channels + b[-1].shape[2]), tuple(a[1:]), tuple(b[1:]))
 
     def _convolve(self, layer: L.Conv, steps: list[Step]) -> None:
-        height, width, _ = steps[-1].shape
-        rows, cols = conv_taps(layer, height, 0), conv_taps(layer, width, 1)
+        unscaled, width = Patches.of(steps[-1].shape, layer), steps[-1].shape[1]
+        rows, cols = unscaled.rows, unscaled.cols
         if (taps := rows.shape[1] * cols.shape[1]) > 1:
             self._narrow(steps)
         self.mirrored &= np.array_equal(
             cols[::-1, ::-1], np.where(cols == PADDING, cols, width - 1 - cols)
         )
         gain, bias = math.sqrt(layer.weight_var) / math.sqrt(taps), math.sqrt(layer.bias_var)
-        shape = len(rows), len(cols), taps * steps[-1].shape[2] + (bias > 0)
-        steps.append(Patches(shape, rows, cols, gain, bias))
+        steps.append(Patches.of(steps[-1].shape, layer, gain, bias))
 
     def _narrow(self, steps: list[Step]) -> None:
         """Keep only principal components, since a filter multiplies the channels by its taps."""

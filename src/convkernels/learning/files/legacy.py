@@ -18,10 +18,9 @@ from ...exact.backends.arrays import pool, to_host
 from ...exact.gram import KernelSpec
 from ...exact.plan.geometry import pool_matrix
 from ...exact.preprocessing import ZCA, LocalZCA, PatchFeatures, Preprocessing
-from ...features import Pictures
+from ...features import Block, Pictures, Stage, steps
 from ...features.descriptions import statistics
-from ...features.explicit import NetworkFeatures
-from ...features.maps import FeatureMap, steps
+from ...features.maps import FeatureMap, NetworkFeatures
 from ...features.novelty import MemoryBank
 from ...features.pictures import spread
 from ...layers import GaussianPool
@@ -33,8 +32,8 @@ _STEPS = {each.__name__: each for each in steps.Step.__subclasses__()}
 
 
 @dataclass(frozen=True, eq=False)
-class PooledRoots:
-    """A `Block`: the roots of each landmark's pooled kernel, and then a linear mix of them."""
+class PooledRoots(Block):
+    """The roots of each landmark's pooled kernel, and then a linear mix of them."""
 
     features: NetworkFeatures  # to a grid of pooled kernels, flattened
     mix: np.ndarray
@@ -56,7 +55,7 @@ class PooledRoots:
     def width(self) -> int:
         return math.prod(map(len, self._pools())) * self.mix.shape[1]
 
-    def rows(self, pictures: Pictures) -> np.ndarray:
+    def __call__(self, pictures: Pictures) -> np.ndarray:
         return (self.roots(pictures) @ self.mix).reshape(len(pictures), -1)
 
     def roots(self, pictures: Pictures) -> np.ndarray:
@@ -91,13 +90,12 @@ class PooledRoots:
 
 
 def _grids(features: NetworkFeatures, images: np.ndarray, like: Pictures) -> np.ndarray:
-    pictures = Pictures(images, like.runtime)
-    pictures.compute = like.compute
-    return to_host(features.of_batch(pictures)).reshape(-1, *features.map.steps[-2].shape)
+    rows = features(Pictures(images, like.runtime).on(like.renderer))
+    return to_host(rows).reshape(-1, *features.map.steps[-2].shape)
 
 
 @dataclass(frozen=True, eq=False)
-class RootsOverview:
+class RootsOverview(Stage):
     """What version 2 compared for `unfamiliar`."""
 
     blocks: tuple[PooledRoots, ...]

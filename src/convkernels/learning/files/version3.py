@@ -7,4 +7,13 @@ which takes its old fields under their names in the file, and returns today's va
 from collections.abc import Callable
 from typing import Any
 
-UPGRADES: dict[str, Callable[..., Any]] = {}
+from ...features.landmarks import Landmarks
+from ...features.pixels import Pixels
+
+
+def _landmarks(embed: Any, mix: Any, action: Any, **of_pixels: Any) -> Landmarks:
+    pixels = Pixels(embed.inputs[:2], dtype=mix.dtype.name, **of_pixels)
+    return Landmarks(pixels, embed, mix, action)
+
+
+UPGRADES: dict[str, Callable[..., Any]] = {"Landmarks": _landmarks}

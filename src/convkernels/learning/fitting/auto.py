@@ -67,7 +67,7 @@ def unlabelled(request: Request, pictures: Pictures) -> Gaussian:
         own = blocks[symmetry]
         normalize = bool(resolution and resolution.window)  # a plain one keeps the brightness
         for block in [own[len(own) // 2]] if index else own[::2]:
-            chosen.append(Candidate(resolution, Part.fit(block, sample.map(block.rows), normalize)))
+            chosen.append(Candidate(resolution, Part.fit(block, sample.map(block), normalize)))
     both = zip(chosen, prior_shares(chosen).tolist(), strict=True)
     return _kernel([replace(each.part, share=share) for each, share in both], symmetry)
 
@@ -78,7 +78,7 @@ def sketch(request: Request, pictures: Pictures) -> Gaussian:
     (symmetry,) = symmetries_for(replace(request, symmetry=symmetry), sample)
     sources = learn_sources(request, sample, [symmetry])
     blocks = [source.blocks[symmetry][-1] for source in sources]
-    parts = [Part.fit(each, sample.map(each.rows), True, 1 / len(blocks)) for each in blocks]
+    parts = [Part.fit(each, sample.map(each), True, 1 / len(blocks)) for each in blocks]
     if widths.wide_share(len(pictures)):
         best = Candidate(sources[0].resolution, parts[0])
         parts = widened(request, parts, best, sample, len(pictures))
@@ -105,7 +105,7 @@ def _kernel(parts: list[Part], symmetry: str) -> Gaussian:
 
 def _matrix(kernel: Gaussian, sample: Pictures) -> np.ndarray:
     for part in kernel.parts:
-        sample.keep(part.block.rows)
+        sample.keep(part.block)
     return kernel.prior(kernel.of_pictures(sample), sample.runtime, True) - CONSTANT
 
 

@@ -88,4 +88,4 @@ def prior_shares(candidates: list[Candidate]) -> np.ndarray:
 
 
 def _side_by_side(blocks: list[Block], batch: Pictures) -> Any:
-    return batch.compute.xp.concatenate([block.rows(batch) for block in blocks], axis=1)
+    return np.concatenate([block(batch) for block in blocks], axis=1)

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from ...exact.preprocessing import LocalZCA, Preprocessing
 from ...features import Pictures
-from ...features.explicit import NetworkFeatures
-from ...features.maps import plan_map
+from ...features.maps import NetworkFeatures, plan_map
 from ...gp.sampling import rows_to_leave_out
 from ...layers import Conv, Dense, Exponential, GaussianPool, Sequential
 from ..kernels import Exact, Kernel, Linear, Precomputed, precomputed

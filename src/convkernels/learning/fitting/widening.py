@@ -68,7 +68,7 @@ def widened(
     for number, (size, dilation, own) in zip(directions, filters, strict=True):
         wide = replace(block, filter=Filter.learn(places, sample, number, size, dilation))
         own *= freed / sum(each for *_, each in filters)
-        kept.append(Part.fit(wide, sample.keep(wide.rows), best.part.normalize, own))
+        kept.append(Part.fit(wide, sample.keep(wide), best.part.normalize, own))
     return kept
 
 

@@ -14,8 +14,8 @@ from ...data.pictures import Frame
 from ...data.resizing import as_size, shrunk, stretched
 from ...features import Pictures
 from ...features.descriptions import Exposure, LocalRoots
+from ...features.directions import principal
 from ...features.landmarks import Landmarks, Resolution
-from ...features.maps.directions import principal
 from ...features.moments import Filter
 from ...features.novelty import MemoryBank
 from ...features.pretrained import Backbone

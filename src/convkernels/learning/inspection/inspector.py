@@ -10,9 +10,9 @@ import numpy as np
 
 from ..._support.progress import showing, track
 from ...features import Pictures
-from ...features.maps.running import in_batches
 from ...features.novelty import MemoryBank
 from ...features.pictures import enlarged
+from ...features.renderer import in_batches
 from ...gp.matrix import spans
 from ..model import Intake, conformal
 from ..model.groups import joined
@@ -117,7 +117,7 @@ class Inspector:
                 (row,) = rows
                 return without(watch, own[row], owners != skipped[row])[None]
 
-            return in_batches(run, range(len(own)), 1, batch.compute.threads)
+            return in_batches(run, range(len(own)), 1, batch.renderer.threads)
 
         each = zip(self.watches, self.owners, points, strict=True)
         return [of(watch, self.groups[owners], own) for watch, owners, own in each]
@@ -165,5 +165,5 @@ def without(watch: MemoryBank, points: np.ndarray, allowed: np.ndarray) -> np.nd
 
 
 def blocks(pictures: Pictures) -> list[slice]:
-    size = int(np.clip(_PIXELS_AT_ONCE // math.prod(pictures.size), pictures.compute.threads, 512))
+    size = int(np.clip(_PIXELS_AT_ONCE // math.prod(pictures.size), pictures.renderer.threads, 512))
     return spans(len(pictures), size)

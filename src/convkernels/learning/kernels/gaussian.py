@@ -13,8 +13,8 @@ from ..._support.runtime import Runtime
 from ...exact.backends.arrays import to_host
 from ...exact.backends.cpu import eight_bit
 from ...features import Pictures
-from ...features.compute import Compute
-from ...features.maps.running import in_batches
+from ...features.gpu import renderer_for
+from ...features.renderer import Renderer, in_batches
 from ...features.stream import Shelf, block_size, gathered, lacking, stream
 from ...gp import Matrix, Solution, memory_budget, memory_needed, solve
 from ...gp.nystrom import Nystrom, Projection
@@ -79,7 +79,7 @@ class Gaussian(Kernel):
         return gathered(partial(Pictures.map, function=self._vectors), pictures, self._block)
 
     def _vectors(self, batch: Pictures) -> np.ndarray:
-        each = (p.share**0.5 * p.vectors(to_host(batch.of(p.block.rows))) for p in self.parts)
+        each = (p.share**0.5 * p.vectors(to_host(batch.of(p.block))) for p in self.parts)
         return np.concatenate(list(each), axis=1)
 
     def embed(self, pictures: Pictures) -> np.ndarray:
@@ -97,13 +97,13 @@ class Gaussian(Kernel):
     def _points(self, batch: Pictures) -> np.ndarray:
         points = np.empty(len(batch), self.record)
         for k, part in enumerate(self.parts):
-            points[str(k)] = part.points(part.vectors(to_host(batch.of(part.block.rows))))
+            points[str(k)] = part.points(part.vectors(to_host(batch.of(part.block))))
         return points
 
-    def against(self, points: np.ndarray, compute: Compute) -> Callable[[np.ndarray], np.ndarray]:
+    def against(self, points: np.ndarray, renderer: Renderer) -> Callable[[np.ndarray], np.ndarray]:
         """Return the function that gives the kernel between other points and these."""
         own = [points[name] for name in self.record.names or ()]
-        quick = self.parts[0].turn and compute.fused and eight_bit.is_quick()
+        quick = self.parts[0].turn and renderer.fused and eight_bit.is_quick()
         if quick:
             panels = [eight_bit.Panels(each["values"]) for each in own]
 
@@ -114,18 +114,18 @@ class Gaussian(Kernel):
                 if quick:
                     products = eight_bit.multiply(theirs["values"], panels[k])
                 else:
-                    products = compute.inner(theirs["values"], own[k]["values"])
+                    products = renderer.inner(theirs["values"], own[k]["values"])
                 values = np.exp(part.exponents(theirs, own[k], products))
                 values *= part.share
                 total = np.add(total, values, out=values)
             return np.asarray(total)
 
-        if compute.xp is not np:
+        if renderer.xp is not np:
             return band
-        return lambda others: in_batches(band, others, _BAND, compute.threads)
+        return lambda others: in_batches(band, others, _BAND, renderer.threads)
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
-        return self.against(points, Compute.of(runtime))(basis).T
+        return self.against(points, renderer_for(runtime))(basis).T
 
     def prior(self, points: np.ndarray, runtime: Runtime, joint: bool) -> np.ndarray:
         return self.cross(points, points, runtime) if joint else np.full(len(points), 1 + CONSTANT)
@@ -133,7 +133,7 @@ class Gaussian(Kernel):
     def scores(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
         result = np.empty((len(pictures), weights.shape[1]))
         for place, points in stream(self.of_pictures, pictures, self._block):
-            result[place] = self.against(points, pictures.compute)(basis).T @ weights
+            result[place] = self.against(points, pictures.renderer)(basis).T @ weights
         return result
 
     def evidence(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -181,7 +181,9 @@ class Gaussian(Kernel):
         sample, left = train[:32], sum(lacking(each, self._block) for each in (train, test) if each)
         each = min(timed(partial(self.of_pictures, sample)) for _ in range(2)) / len(sample)
         points = np.resize(self.of_pictures(sample), min(n, 512))
-        multiplying = timed(partial(self.against(points, train.compute), points)) / len(points) ** 2
+        multiplying = (
+            timed(partial(self.against(points, train.renderer), points)) / len(points) ** 2
+        )
         count = self._basis_size(n, dtype := factor_dtype(n, 1.0), runtime)
         entries = n * count // (2 if count == n else 1) + m * count
         solving = solve_seconds(solve_flops(count), count, runtime) / (1 + (dtype == "float32"))
@@ -223,16 +225,16 @@ class _Tiles:
     def __init__(self, kernel: Gaussian, points: np.ndarray, runtime: Runtime) -> None:
         self.kernel, self.points, self.shape = kernel, points, (len(points), len(points))
         self.flops_per_entry = kernel.record.itemsize  # 8-bit products run twice as fast
-        self.compute = Compute.of(runtime)
+        self.renderer = renderer_for(runtime)
         self.shelf = Shelf.of(runtime, points["0"]["square"][None])
-        self.rows, self.against = slice(0), kernel.against(points[:1], self.compute)
+        self.rows, self.against = slice(0), kernel.against(points[:1], self.renderer)
 
     def __getitem__(self, block: tuple[slice, slice]) -> np.ndarray:
         if self.shelf and (tile := self.shelf.read(*block)) is not None:
             return tile
         if block[0] != self.rows:  # the solver reads along rows
             self.rows = block[0]
-            self.against = self.kernel.against(self.points[block[0]], self.compute)
+            self.against = self.kernel.against(self.points[block[0]], self.renderer)
         tile = self.against(self.points[block[1]]).T
         if self.shelf:
             self.shelf.write(tile, *block)

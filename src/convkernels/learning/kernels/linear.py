@@ -8,8 +8,7 @@ import numpy as np
 from ..._support.runtime import Runtime
 from ...exact.gram import KernelSpec
 from ...features import Pictures
-from ...features.explicit import NetworkFeatures
-from ...features.maps import learn
+from ...features.maps import NetworkFeatures, learn
 from ...features.maps.feature_map import Ranks
 from ...features.stream import block_size, gathered, stream
 from ...gp import Solution
@@ -57,7 +56,7 @@ class Linear(Kernel):
 
     def transform(self, pictures: Pictures) -> np.ndarray:
         """Return the pictures' rows."""
-        return gathered(self.features, pictures, block_size(self.width))
+        return gathered(self.features.transform, pictures, block_size(self.width))
 
     def rows(self, points: np.ndarray, runtime: Runtime) -> np.ndarray:
         return self.transform(Pictures(points, runtime))
@@ -67,9 +66,10 @@ class Linear(Kernel):
         pictures = Pictures(points, runtime)
         budget = linear_cost.divide(self.features.map, len(points), runtime)
         if budget.dual:
-            solving = budget.solver, problem.scratch, runtime.backend, pictures.compute.inner
+            solving = budget.solver, problem.scratch, runtime.backend, pictures.renderer.inner
             return Dual(self.transform(pictures), targets, alpha, sampling, *solving)
-        stored = stream(self.features, pictures, block_size(self.width)) if runtime.store else None
+        work, size = self.features.transform, block_size(self.width)
+        stored = stream(work, pictures, size) if runtime.store else None
         return solve_primal(
             problem, self.rows, stored, budget.depth, budget.keeps_sample, budget.solver
         )
@@ -83,7 +83,7 @@ class Linear(Kernel):
 
     def scores(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
         result = np.empty((len(pictures), weights.shape[1]))
-        for place, rows in stream(self.features, pictures, block_size(self.width)):
+        for place, rows in stream(self.features.transform, pictures, block_size(self.width)):
             result[place] = rows @ weights
         return result
 

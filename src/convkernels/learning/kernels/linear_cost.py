@@ -9,9 +9,14 @@ import numpy as np
 from ..._support.machine import available_memory, size_text, thread_count
 from ..._support.runtime import Runtime
 from ...features import Pictures
-from ...features.explicit import NetworkFeatures
-from ...features.maps import FeatureMap, learning_flops, placeholder, working_bytes
-from ...features.maps.running import batch_size
+from ...features.maps import (
+    FeatureMap,
+    NetworkFeatures,
+    batch_size,
+    learning_flops,
+    placeholder,
+    working_bytes,
+)
 from ...features.stream import block_size, lacking
 from ...gp import disk_needed, flops, memory_budget, memory_needed
 from ...gp.products import cells
@@ -79,12 +84,12 @@ def divide(plan: FeatureMap, count: int, runtime: Runtime) -> Budget:
 
 def estimate(features: NetworkFeatures, train: Pictures, test: Pictures | None) -> Cost:
     """From a short run of the map with arbitrary landmarks, and the rates of matrix products."""
-    plan, runtime, threads = features.map, train.runtime, train.compute.threads
+    plan, runtime, threads = features.map, train.runtime, train.renderer.threads
     work, budget = Work.of(plan, train, test), divide(plan, len(train), runtime)
     features = replace(features, map=placeholder(plan))
     sample = train[: batch_size(plan.steps, plan.dtype) * threads]
-    each = min(timed(lambda: features(sample)) for _ in range(3)) / len(sample)
-    rate = product_rate(plan.dtype, train.compute.xp)
+    each = min(timed(lambda: features.transform(sample)) for _ in range(3)) / len(sample)
+    rate = product_rate(plan.dtype, train.renderer.xp)
     left_out, side = len(rows_to_leave_out(work.train)), _side(plan, work, budget)
     again = 0 if budget.dual or budget.keeps_sample else left_out
     learning = (work.lacking == work.total) * learning_flops(plan, work.train) / rate

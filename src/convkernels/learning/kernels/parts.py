@@ -93,7 +93,7 @@ class Part:
         The gradient of f, averaged along the line from b to u, is a g with f(u) − f(b) = g·(u − b).
         That is linear in the picture's row, which the block can share among its places.
         """
-        rows = pictures.of(self.block.rows)
+        rows = pictures.of(self.block)
         vectors = self.vectors(np.concatenate([rows, 0 * rows[:1]]))
         points, slopes, wanted = self.points(vectors), np.zeros(rows.shape), np.zeros(len(rows))
         for at in spans(len(basis), 256):

@@ -11,7 +11,7 @@ import numpy as np
 from ..._support.progress import track
 from ..._support.runtime import Runtime
 from ...exact.gram import cluster
-from ...features.compute import Compute
+from ...features.gpu import renderer_for
 from ...gp.linear import NormalEquations, Primal
 from ...gp.matrix import spans
 from ...gp.sampling import rows_to_leave_out
@@ -90,7 +90,7 @@ def _blocks(features: Features, points: np.ndarray, size: int, runtime: Runtime)
 def _summed(
     blocks: Blocks, targets: np.ndarray, noise: np.ndarray, depth: int, runtime: Runtime
 ) -> NormalEquations:
-    total, places, inner = None, list[int](), Compute.of(runtime).inner
+    total, places, inner = None, list[int](), renderer_for(runtime).inner
     for place, rows in blocks:
         if total is None:
             total = NormalEquations(rows.shape[1], targets.shape[1], rows.dtype.name)

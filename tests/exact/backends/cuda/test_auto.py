@@ -7,7 +7,7 @@ import pytest
 
 import convkernels as ck
 from convkernels._support.runtime import Runtime
-from convkernels.features.compute import Compute
+from convkernels.features.gpu import renderer_for
 from convkernels.learning.fitting import widths
 from convkernels.learning.kernels import gaussian
 from tests.exact.backends.oracles import draw
@@ -110,7 +110,7 @@ def test_tf32_that_cannot_be_turned_off_is_noticed(gpu, monkeypatch):
 def test_a_product_is_cut_to_fit_the_card(gpu, memory, dtype):
     a, b = ((20 * draw(count, 3000)).astype(dtype) for count in (150, 170))
     gpu.memory = memory
-    actual = Compute.of(Runtime("cuda")).inner(a, b)
+    actual = renderer_for(Runtime("cuda")).inner(a, b)
     np.testing.assert_allclose(actual, a.astype(float) @ b.astype(float).T, atol=1e-6)
     assert bool(gpu.counts["bytes to the host"]) == (memory > 100_000)
     assert not gpu.counts["refusals"]

@@ -6,6 +6,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
+from .equivariance import Action
+
 ROUNDS = 6  # of k-means
 _LARGEST_DECOMPOSED = 2048
 _POWERS = 3
@@ -36,17 +38,30 @@ def principal_flops(length: int, count: int) -> float:
     return 25 * length**3 if length <= _LARGEST_DECOMPOSED else 8 * _POWERS * length**2 * count
 
 
-def k_means(vectors: np.ndarray, count: int, spherical: bool) -> np.ndarray:
-    """Lloyd's rounds, from the first ``count`` vectors. Spherical centres have unit norm."""
-    centres, ones = vectors[:count], np.ones(len(vectors), vectors.dtype)
-    for _ in range(ROUNDS if len(vectors) > count else 0):
-        centres = unit(centres) if spherical else centres
+def k_means(
+    vectors: np.ndarray, count: int, spherical: bool, action: Action | None = None
+) -> np.ndarray:
+    """Lloyd's rounds, from the first vectors. Spherical centres have unit norm.
+
+    With an ``action``, the centres are the `Action.orbits` of a sixteenth as many seeds.
+    """
+    seeds, ones = vectors[:count], np.ones(len(vectors), vectors.dtype)
+    if action:  # the nudge parts the views of a vector that is symmetric
+        seeds = np.resize(vectors, (count // 16, vectors.shape[1]))
+        seeds = seeds + 0.02 * np.random.default_rng(0).standard_normal(seeds.shape, np.float32)
+    for _ in range(ROUNDS if action or len(vectors) > count else 0):
+        seeds = unit(seeds) if spherical else seeds
+        centres = action.orbits(seeds) if action else seeds
         offsets = np.einsum("ij,ij->i", centres, centres) / 2
         blocks = np.array_split(vectors, math.ceil(len(vectors) * count / 2**21))
         nearest = np.concatenate([(block @ centres.T - offsets).argmax(axis=1) for block in blocks])
         members = scipy.sparse.csr_array(
             (ones, (nearest, np.arange(len(vectors)))), (count, len(vectors))
         )
-        sizes = members.sum(axis=1)[:, None]
-        centres = np.where(sizes > 0, members @ vectors / np.maximum(sizes, 1), centres)
-    return unit(centres) if spherical else centres.copy()
+        sums, sizes = members @ vectors, members.sum(axis=1)[:, None]
+        if action:  # a seed without members stays
+            seeds = 0.1 * seeds + action.folded(sums)
+        else:
+            seeds = np.where(sizes > 0, sums / np.maximum(sizes, 1), seeds)
+    seeds = unit(seeds) if spherical else seeds.copy()
+    return action.orbits(seeds) if action else seeds
