@@ -55,6 +55,27 @@ def test_whole_numbers_that_may_be_either_need_a_flag(tmp_path):
     )
 
 
+@pytest.mark.parametrize("cells", [[*range(12)] * 3, AGES * 3])
+def test_whole_numbers_under_a_title_of_their_own_need_a_flag(tmp_path, cells):
+    with pytest.raises(ValueError, match=r"--regress .* or --classify"):
+        listed(tmp_path, "larvae", cells).load(regress=None)
+    assert not listed(tmp_path, "species", cells).load(regress=None).measured
+
+
+@pytest.mark.parametrize("cells", ["a b a;b", "EU NA AS", "1 2 1 2 other"])
+def test_classify_takes_each_cell_as_it_is(tmp_path, cells):
+    source = listed(tmp_path, "label", cells.split())
+    with pytest.raises(ValueError, match="--classify"):
+        source.load(regress=None)
+    assert source.load(classify=True).train.labels.tolist() == cells.split()
+
+
+def test_the_column_of_groups_is_not_the_labels(tmp_path):
+    write_pictures(tmp_path, "a.png", "b.png")
+    (tmp_path / "t.csv").write_text("file,cells,Donor\na.png,3,x\nb.png,4,y")
+    assert Source(str(tmp_path)).load(groups="donor").train.labels.tolist() == [3, 4]
+
+
 def test_numbers_with_names_are_classes(tmp_path):
     np.savez(tmp_path / "a.npz", x=pixels(12, 4, 4), y=range(12), class_names=[*"abcdefghijkl"])
     assert not Source(str(tmp_path)).load(regress=None).measured

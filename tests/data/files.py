@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from convkernels.data.labelling import Labelling
 from convkernels.data.loading import load_framed
 from convkernels.data.pictures import Frame
 
@@ -81,4 +82,4 @@ def values(split):
 def load_for_a_model(root, size=(4, 4), channels=1, known=()):
     """As `predict` does, for a model of bytes."""
     frame = Frame(size, channels, eight_bits=True)
-    return load_framed(root, frame, None, "auto", predicting=True, known=known)
+    return load_framed(root, frame, Labelling(predicting=True, known=known))

@@ -1,5 +1,6 @@
 """The classes are the ones that were meant, or a message names the doubt."""
 
+import json
 import warnings
 from contextlib import nullcontext
 from unittest import mock
@@ -133,7 +134,7 @@ def test_a_column_that_is_chosen_among_others_is_named(tmp_path, titles):
         ("file,tags", ["haze primary", "clear primary water", "water"], "line 3: .* list of tags"),
         ("file,x,y", ["1,2", "3,4"], "has no labels"),
         ("file,cat,dog", ["1,0", "1,1"], "multi-label: line 3 marks cat, dog"),
-        ("file,cat,dog", ["1,0", "0,0"], "line 3: the label is missing"),
+        ("file,label", ["EU", "NA"], "line 3: the label is missing.*--classify"),
     ],
 )
 def test_a_table_without_one_label_for_each_is_refused(tmp_path, header, cells, message):
@@ -215,8 +216,80 @@ def test_every_picture_is_predicted_on_whatever_its_table_lacks(tmp_path, rows):
 def test_rows_of_pixels_are_predicted_on_without_their_labels(tmp_path):
     (tmp_path / "a.csv").write_text("label,p0,p1,p2,p3\n7,1,1,1,1\n,2,2,2,2\n")
     assert values(load_for_a_model(tmp_path).train) == [1, 2]
-    with pytest.raises(DataError, match="line 3: the label is missing"):
-        load(tmp_path)
+    with pytest.warns(UserWarning, match="1 of the 2 rows have no label"):
+        assert values(load(tmp_path).train) == [1]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("file,label", ["a", "", "b"], ["a", "b"]),
+        ("file,label,how", ["1,hand", ",skipped", "2,hand"], [1, 2]),
+        ("file,weight", ["1.5", "NA", "2.5"], ["1.5", "2.5"]),
+        ("file,cat,dog", ["1,0", "0,0", "0,1"], ["cat", "dog"]),
+    ],
+)
+def test_the_filled_rows_of_a_table_are_read(tmp_path, header, cells, expected):
+    with pytest.warns(UserWarning, match="1 of the 3 rows have no label"):
+        train = load(listed(tmp_path, header, cells)).train
+    assert (values(train), train.labels.tolist()) == ([0, 2], expected)
+
+
+def test_a_named_column_is_the_labels(tmp_path):
+    listed(tmp_path / "set", "file,label,Kind of soil", ["a,x", "b,y"])
+    assert load(tmp_path / "set", label_column="kind of soil").train.labels.tolist() == ["x", "y"]
+    with pytest.raises(DataError, match="one column titled soil, and has file, label, Kind of"):
+        load(tmp_path / "set", label_column="soil")
+    (tmp_path / "train.csv").write_text("label,grade2,p0,p1,p2,p3\n7,4,1,1,1,1\n")
+    (tmp_path / "test.csv").write_text("p0,p1,p2,p3\n2,2,2,2\n")
+    (tmp_path / "set").rename(tmp_path / ".set")
+    with pytest.warns(UserWarning, match="hidden"):
+        data = load(tmp_path, label_column="grade2")
+    assert (data.train.labels.tolist(), values(data.test), data.test.labels) == ([4], [2], None)
+    np.savez(tmp_path / "a.npz", x=pixels(2, 4, 4), y=[0, 1])
+    with pytest.raises(DataError, match="no column titled y"):
+        load(tmp_path / "a.npz", label_column="y")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "/data/local-files/?d=set/{}/pi%C3%A8ce%201.png",
+        "/data/local-files/?d={}%5Cpi%C3%A8ce%201.png",
+        "https://example.org/{}/pie%CC%80ce%201.png?signature=a/b",
+    ],
+)
+def test_names_as_urls(tmp_path, form):
+    write_pictures(tmp_path / "set", "a/pièce 1.png", "b/pièce 1.png", "100%25.png", "c.png")
+    rows = [f"{form.format('b')},y", f"{form.format('a')},x", "100%25.png,z"]
+    rows.append("/data/upload/3/0a1b2c3d-c.png,w")
+    (tmp_path / "t.csv").write_text("\n".join(["image,label", *rows]))
+    train = load(tmp_path / "set", labels=tmp_path / "t.csv").train
+    assert (values(train), train.labels.tolist()) == ([1, 0, 2, 3], [*"yxzw"])
+
+
+def test_labels_in_json(tmp_path):
+    write_pictures(tmp_path / "set", "a.png", "b.png")
+    records = [{"file_name": "b.png", "label": 3}, {"label": 4, "file_name": "a.png", "n": [1]}]
+    (tmp_path / "set/metadata.jsonl").write_text("\r\n".join(map(json.dumps, records)), "utf-8-sig")
+    (table := tmp_path / "export.json").write_text(json.dumps(records, indent=2))
+    for labels in (None, table):
+        train = load(tmp_path / "set", labels=labels).train
+        assert (values(train), train.labels.tolist()) == ([1, 0], [3, 4])
+    table.write_text(json.dumps({"images": records}, indent=2))
+    with pytest.raises(DataError, match="not a JSON record"):
+        load(tmp_path / "set", labels=table)
+
+
+@pytest.mark.parametrize("points", [2, 8, 60])
+@pytest.mark.parametrize("row", ["{file}.png,{label},{outline}", "{outline},{label},{file}"])
+def test_numbers_joined_by_semicolons_stay_one_cell(tmp_path, row, points):
+    write_pictures(tmp_path, *(f"p{k}.png" for k in range(12)))
+    outline = ";".join(map(str, range(100, 100 + points)))
+    rows = [row.format(file=f"p{k}", label="ab"[k % 2], outline=outline) for k in range(12)]
+    header = row.replace(".png", "").format(file="file", label="label", outline="outline")
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
+    assert load(tmp_path).train.labels.tolist() == [*"ab"] * 6
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from convkernels.data import DataError, load, resize, streams
+from convkernels.data.labelling import Labelling
 from convkernels.data.loading import load_framed
 from convkernels.data.pictures import Frame, read_files
 
@@ -160,7 +161,7 @@ def test_pictures_that_share_a_size_keep_it(tmp_path):
     for index, picture in enumerate(originals):
         Image.fromarray(picture).save(tmp_path / f"{index}.png")
     assert_array_equal(load(tmp_path).train.images, originals)
-    assert load_framed(tmp_path, Frame(), None, "auto").train.images.shape == (2, 32, 32, 3)
+    assert load_framed(tmp_path, Frame(), Labelling()).train.images.shape == (2, 32, 32, 3)
 
 
 def test_mixed_sizes_get_a_typical_one_and_are_recorded(tmp_path):
@@ -190,7 +191,7 @@ def test_pictures_too_large_for_memory_ask_for_a_size(tmp_path, monkeypatch):
 def test_python_and_the_commands_see_a_file_alike(tmp_path, name, size, gap):
     Image.fromarray(pixels(30, 30, 3)).resize(size).save(tmp_path / name)
     resized = resize(load(tmp_path).train.images, (20, 24))
-    framed = load_framed(tmp_path, Frame((20, 24)), None, "auto").train
+    framed = load_framed(tmp_path, Frame((20, 24)), Labelling()).train
     assert np.abs(resized.astype(int) - framed.images).max() <= gap
     assert framed.sizes.tolist() == [[size[1], size[0]]]
     assert_array_equal(read_files([tmp_path / name], Frame((20, 24)))[0], framed.images)

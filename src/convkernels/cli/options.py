@@ -24,7 +24,10 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")]
 Out = Annotated[Path, typer.Option(help="Where to save the model.", metavar="MODEL")]
-Labels = Annotated[Path | None, option("Data", "A CSV of file names and labels.", metavar="FILE")]
+Labels = Annotated[Path | None, option("Data", "A table of file names and labels.", metavar="FILE")]
+LabelColumn = Annotated[
+    str | None, option("Data", "The title of the table's column of labels.", metavar="NAME")
+]
 Groups = Annotated[
     str | None,
     option(

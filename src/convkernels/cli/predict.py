@@ -81,7 +81,9 @@ def predict(
     A model of measurements gives file, value and std. An inspector gives file, score and verdict.
     """
     from .. import report as reports
+    from ..data.labelling import Labelling
     from ..data.loading import load_framed
+    from ..data.pictures import refuse
     from ..features import Pictures
     from ..learning.files import model_file
     from ..learning.inspection import Inspector
@@ -100,7 +102,8 @@ def predict(
     if maps and not isinstance(fitted, Inspector) and fitted.kernel.network != "auto":
         raise ValueError(f"--maps needs an inspector or the network auto, and {model} has another")
     axis = "auto" if channel_axis is None else channel_axis
-    dataset = load_framed(data, fitted.intake.frame, None, axis, predicting=True)
+    dataset = load_framed(data, fitted.intake.frame, Labelling(predicting=True), axis)
+    refuse(Path(data), dataset.unreadable, len(dataset.train) + len(dataset.unreadable))
     chosen = dataset.test if dataset.test is not None and split == "test" else dataset.train
     if dataset.test is not None:
         tell(f"Labelling the {split} split; --split chooses.")

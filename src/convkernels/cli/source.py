@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
-from .options import ChannelAxis, Data, Labels, Train, option
+from .options import ChannelAxis, Data, LabelColumn, Labels, Train, option
 from .output import tell
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Source:
         ),
     ] = None
     labels: Labels = None
+    label_column: LabelColumn = None
     channel_axis: ChannelAxis = None
 
     @property
@@ -57,14 +58,19 @@ class Source:
         frame: "Frame | None" = None,
         regress: bool | None = False,
         known: list[str] | None = None,
+        groups: str | None = None,
+        classify: bool = False,
     ) -> "Dataset":
         """With ``regress``, the labels become floats. None goes by their look.
 
         ``known`` are a model's classes and their names, which show which folders are classes.
+        The column of ``groups`` is not that of the labels. ``classify`` says that the user has
+        vouched for each cell as one class.
         """
         import numpy as np
 
         from ..data import as_numbers, subset
+        from ..data.labelling import Labelling
         from ..data.labels import warn_of_doubts
         from ..data.layout import sole_class
         from ..data.loading import load_framed
@@ -74,9 +80,8 @@ class Source:
             raise ValueError("--draw needs --train N, the number of images to draw")
         axis = "auto" if self.channel_axis is None else self.channel_axis
         frame = frame or Frame(self.shape)
-        dataset = load_framed(
-            self.data, frame, self.labels, axis, as_classes=False, known=known or ()
-        )
+        labelling = Labelling(self.labels, self.label_column, groups, classify, known=known or ())
+        dataset = load_framed(self.data, frame, labelling, axis)
         train, test = dataset.train, dataset.test
         if labelled and train.labels is None and dataset.resizable:
             train = replace(train, labels=sole_class(train.names.tolist()))
@@ -86,7 +91,9 @@ class Source:
                 "all good pictures, fit --inspect learns to find defects"
             )
         if regress is None:
-            regress = not dataset.class_names and self._are_measurements(train.known_labels)
+            regress = not dataset.class_names and self._are_measurements(
+                train.known_labels, dataset.label_title
+            )
 
         def as_meant(split: "Split") -> "Split":
             if (labels := split.labels) is None:
@@ -103,11 +110,13 @@ class Source:
             train = subset(train, len(train), self.draw)
         return replace(dataset, train=train, test=test, measured=regress)
 
-    def _are_measurements(self, labels: "np.ndarray") -> bool:
+    def _are_measurements(self, labels: "np.ndarray", title: str) -> bool:
         """Go by the labels' look, and say so where they are many numbers."""
+        from ..data.labels import is_label
         from ..data.measurements import MOST_GRADES, are_measurements
 
-        measured, count = are_measurements(labels), len(set(labels.tolist()))
+        measured = are_measurements(labels, may_be_codes=not title or is_label(title))
+        count = len(set(labels.tolist()))
         if measured is None:
             raise ValueError(
                 f"the labels of {self.data} are {count:,} different whole numbers; pass --regress "

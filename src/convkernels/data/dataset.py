@@ -1,7 +1,7 @@
 """What every reader returns, and holding out a part of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -62,6 +62,10 @@ class Dataset:
         Whether the images came from picture files, which have no one size of their own.
     measured : bool
         Whether a command has taken the labels as measurements. `load` never does.
+    label_title : str
+        The title of the labels' column, if they came from a table with a header.
+    unreadable : dict
+        The cause for each picture that a command has passed over. `load` passes over none.
     """
 
     train: Split
@@ -69,6 +73,8 @@ class Dataset:
     class_names: dict[int, str] | None = None
     resizable: bool = False
     measured: bool = False
+    label_title: str = ""
+    unreadable: dict[str, str] = field(default_factory=dict)
 
 
 def of_splits(

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from pathlib import PurePosixPath
+from urllib.parse import parse_qs, unquote
 
 from .roles import role_of
 from .table import clean
@@ -24,6 +25,12 @@ class Finder:
 
     def find(self, cell: str, table: PurePosixPath) -> list[str]:
         """The pictures that ``cell`` could name, in the table at this path from the root."""
+        for spelling in _spellings(cell):
+            if found := self._find(spelling, table):
+                return found
+        return []
+
+    def _find(self, cell: str, table: PurePosixPath) -> list[str]:
         cell = cell.replace("\\", "/").removeprefix("./")
         cell = re.sub(r"^(\d+)\.0+$", r"\1", cell)  # a number that was saved as a float
         ending = next((end for end in _endings(cell.casefold()) if end in self._by_ending), None)
@@ -43,6 +50,18 @@ class Finder:
     def has(self, path: str) -> bool:
         """Whether there is a picture at this path, which may lack the extension."""
         return clean(path) in self._by_path
+
+
+def _spellings(cell: str) -> list[str]:
+    """The paths that a cell may mean, the likeliest first. It may be a URL."""
+    path, _, query = cell.partition("?")
+    if local := parse_qs(query).get("d"):  # Label Studio's /data/local-files/?d=PATH
+        return [clean(local[0])]
+    if not re.search("[%?]|/upload/", cell):
+        return [cell]
+    path = clean(unquote(path))
+    # Label Studio puts eight hexadecimal digits before the name of an uploaded file.
+    return [cell, path, re.sub(r"^.*/upload/\d+/[0-9a-f]{8}-", "", path)]
 
 
 def _endings(path: str) -> list[str]:

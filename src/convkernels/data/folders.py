@@ -1,45 +1,38 @@
 """A folder of pictures, labelled by its subfolders or by tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from posixpath import commonpath
 
 import numpy as np
 
-from . import pictures, table
+from . import label_csv, labels, pictures
 from .dataset import Dataset, Split, of_splits
 from .errors import DataError, listing, warn
 from .finder import Finder
 from .label_csv import Listing, NotLabelsError
+from .labelling import Labelling
 from .layout import Labelled, by_folder, class_folders, split_folders
 from .roles import choose_splits, role_of
 
 _PASS_IT = "pass it as the labels to use it"
 
 
-def read(
-    root: Path,
-    files: list[str],
-    labels: Path | None,
-    frame: pictures.Frame,
-    predicting: bool,
-    known: Sequence[str],
-) -> Dataset:
-    """Read the pictures among ``files``, the paths under ``root``.
-
-    When ``predicting``, no picture is left out or refused for want of a label.
-    """
+def read(root: Path, files: list[str], frame: pictures.Frame, labelling: Labelling) -> Dataset:
+    """Read the pictures among ``files``, the paths under ``root``."""
+    given, predicting, known = labelling.table, labelling.predicting, labelling.known
     names = [name for name in files if pictures.is_picture(name)]
-    csvs = [name for name in files if name.lower().endswith(table.SUFFIXES)]
-    others = [name for name in files if not name.lower().endswith(table.SUFFIXES)]
+    csvs = [name for name in files if name.lower().endswith(label_csv.SUFFIXES)]
+    others = [name for name in files if not name.lower().endswith(label_csv.SUFFIXES)]
     others = [name for name in others if not pictures.is_picture(name)]
     groups = split_folders(names, root, predicting)
-    if labels:
-        others = [name for name in others if (root / name).resolve() != labels.resolve()]
-        tables = [Listing(labels, root, Finder(names)).labelled(predicting)]
+    if given:
+        others = [name for name in others if (root / name).resolve() != given.resolve()]
+        only = Listing(given, root, Finder(names), labelling)
+        tables, title = [only.labelled()], only.title
     else:
-        tables = _find_tables(root, csvs, names, groups, predicting)
+        tables, title = _find_tables(root, csvs, names, groups, labelling)
     if others:
         warn(f"{root}: files that aren't pictures are left out: {listing(others)}")
 
@@ -58,35 +51,41 @@ def read(
                 part |= dict.fromkeys(unlisted)
             else:
                 _warn_unlisted(unlisted, root)
-                if not labels:
+                filled = {name: label for name, label in part.items() if label is not None}
+                part = filled or part  # a competition's test split is listed, and blank
+                if filled and not labelling.is_named:
                     _warn_overruled(part, root)
         parts.append(part or class_folders(group, root, known, top))
         known = [*known, *{str(label) for label in parts[0].values() if label is not None}]
 
     chosen = [name for part in parts for name in part]
-    images, sizes = pictures.read(root, chosen, frame, first := len(parts[0]))
-    splits = []
-    for part, rows in zip(parts, (slice(first), slice(first, None)), strict=False):
-        column = None if None in part.values() else np.array(list(part.values()))
-        splits.append(Split(images[rows], column, np.array(list(part)), sizes[rows]))
-    return of_splits(splits, resizable=True)
+    images, sizes, failures = pictures.read_some(root, chosen, frame, len(parts[0]))
+    if not predicting:
+        pictures.refuse(root, failures, len(chosen))
+    splits, start = [], 0
+    for part in parts:
+        kept = [name for name in part if name not in failures]
+        column = labels.as_column([part[name] for name in kept], labelling)
+        rows, start = slice(start, start + len(kept)), start + len(kept)
+        splits.append(Split(images[rows], column, np.array(kept, str), sizes[rows]))
+    return replace(of_splits(splits, resizable=True), label_title=title, unreadable=failures)
 
 
 def _find_tables(
-    root: Path, csvs: list[str], names: list[str], groups: list[list[str]], predicting: bool
-) -> list[Labelled]:
-    """The labels in the CSV files that fit the pictures, for each split that has any."""
-    if not csvs:
-        return []
+    root: Path, csvs: list[str], names: list[str], groups: list[list[str]], labelling: Labelling
+) -> tuple[list[Labelled], str]:
+    """The labels in the tables that fit the pictures, for each split with any; and their title."""
+    if not csvs and labelling.column is None:
+        return [], ""
     finder = Finder(names)
     classes = [folders for group in groups if "" not in (folders := by_folder(group)[0])]
     in_classes = {PurePosixPath(x).parent for each in classes for y in each.values() for x in y}
-    tables, reasons = {}, []
+    tables, reasons, title = {}, [], ""
     for name in csvs:
         try:
             if finder.has(name.rpartition(".")[0]):
                 raise NotLabelsError(f"{root / name} is named after one picture")
-            found = Listing(root / name, root, finder)
+            found = Listing(root / name, root, finder, labelling)
             if found.holds_predictions:
                 raise NotLabelsError(f"{root / name} looks like predictions; {_PASS_IT}")
             # Only a table that says it has labels overrules class folders from within one,
@@ -94,17 +93,20 @@ def _find_tables(
             stray = NotLabelsError(f"{root / name} has no column titled label; {_PASS_IT}")
             if PurePosixPath(name).parent in in_classes and not found.says_labels:
                 raise stray
-            labelled = found.labelled(predicting)
+            labelled = found.labelled()
             if classes and not found.says_labels and _mostly_unique(labelled):
                 raise stray
-            tables[name] = labelled
+            tables[name], title = labelled, title or found.title
         except DataError as error:
-            if not (predicting or isinstance(error, NotLabelsError)):
+            if not (labelling.predicting or isinstance(error, NotLabelsError)):
                 raise
             reasons.append(error)
+    if labelling.column is not None and not tables:
+        lack = f"{root} has no table of labels with a column titled {labelling.column}"
+        raise DataError(listing([lack, *reasons], "\n  "))
     if reasons:
         warn("not used as labels: " + listing(reasons, "\n  "))
-    return _by_split(tables, root, predicting)
+    return _by_split(tables, root, labelling.predicting), title
 
 
 def _by_split(tables: dict[str, Labelled], root: Path, predicting: bool) -> list[Labelled]:
@@ -127,7 +129,8 @@ def _by_split(tables: dict[str, Labelled], root: Path, predicting: bool) -> list
 
 
 def _mostly_unique(labelled: Labelled) -> bool:
-    return len(set(labelled.values())) > max(len(labelled) / 2, 5)
+    filled = [label for label in labelled.values() if label is not None]
+    return len(set(filled)) > max(len(filled) / 2, 5)
 
 
 def _warn_unlisted(names: list[str], root: Path) -> None:

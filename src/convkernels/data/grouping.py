@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from . import table
+from . import label_csv
 from .errors import DataError, listing
 from .finder import Finder
 from .label_csv import Listing, NotLabelsError
@@ -20,7 +20,7 @@ def groups_of(names: np.ndarray, rule: str, source: str, labels: Path | None) ->
     """A group for each of the pictures ``names``, which are paths within ``source``."""
     root, files = Path(source).expanduser(), names.tolist()
     found: dict[str, str] | None
-    if rule.lower().endswith(table.SUFFIXES):
+    if rule.lower().endswith(label_csv.SUFFIXES):
         found = Listing(Path(rule).expanduser(), root, Finder(files)).column(None)
     else:
         found = _from_column(rule, root, labels, files) or _from_names(rule, files)
@@ -32,7 +32,7 @@ def groups_of(names: np.ndarray, rule: str, source: str, labels: Path | None) ->
 
 def _from_column(title: str, root: Path, labels: Path | None, files: list[str]) -> dict[str, str]:
     inside = list_files(root) if root.is_dir() else []
-    tables = [root / name for name in inside if name.lower().endswith(table.SUFFIXES)]
+    tables = [root / name for name in inside if name.lower().endswith(label_csv.SUFFIXES)]
     finder, found = Finder(files), dict[str, str]()
     for path in [labels.expanduser()] if labels else tables:
         try:

@@ -8,17 +8,22 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from . import labels, measurements, table, tags
+from . import json_table, labels, table
 from .errors import DataError, listing, warn
 from .finder import Finder
+from .labelling import Labelling
 from .pictures import is_picture
 from .roles import words
 from .table import Row
 
+SUFFIXES = (*table.SUFFIXES, ".jsonl")  # of the tables that a folder is searched for
+
 _TITLES = {"label", "class", "target"}
 # What `predict` writes: the answer, and the columns about it.
 _ANSWERS = {"label", "name", "value"}
-_PREDICTED = re.compile(r"(probability|std|unfamiliar|flagged)(_\d+)?|(label|name|value)_\d+")
+_PREDICTED = re.compile(
+    r"(probability|std|unfamiliar|flagged|low|high|set|error)(_\d+)?|(label|name|value)_\d+"
+)
 _FLAGS = {"0": False, "0.0": False, "0,0": False, "false": False, "": False}
 _FLAGS |= {"1": True, "1.0": True, "1,0": True, "true": True}
 
@@ -30,15 +35,19 @@ class NotLabelsError(DataError):
 class Listing:
     """A table with a column that names pictures under ``root``."""
 
-    def __init__(self, path: Path, root: Path, finder: Finder) -> None:
-        self.path, self.root = path, root
+    def __init__(
+        self, path: Path, root: Path, finder: Finder, labelling: Labelling | None = None
+    ) -> None:
+        self.path, self.root, self._labelling = path, root, labelling or Labelling()
+        self.title = ""  # of the labels' column, once `labelled` has found it
         try:
             place = PurePosixPath(Path(os.path.relpath(path, root)).as_posix())
         except ValueError:  # on Windows, it is on another drive
             place = PurePosixPath(path.name)
         self.find = cache(lambda cell: finder.find(cell, place))
         try:
-            rows = [Row(line, list(map(table.clean, cells))) for line, cells in table.rows(path)]
+            read = json_table.rows if path.suffix.lower() in json_table.SUFFIXES else table.rows
+            rows = [Row(line, list(map(table.clean, cells))) for line, cells in read(path)]
         except DataError as error:
             raise NotLabelsError(str(error)) from None
         column = _file_column(rows, self.find)
@@ -52,7 +61,9 @@ class Listing:
         self.file_column = column
         above = [row for row in reversed(rows[:start]) if row.cells[1:]] or [Row(0, [])]
         # Titles and notes may stand above the header, and units below it.
-        titled = [x for x in above[:2] if _TITLES & {cell.lower() for cell in x.cells}]
+        named = self._labelling.column, self._labelling.groups
+        wanted = {*_TITLES, *(title.lower() for title in named if title)}
+        titled = [x for x in above[:2] if wanted & {cell.lower() for cell in x.cells}]
         self.header = (titled or above)[0]
         self.rows = [row for row in rows[start:] if row.cells != self.header.cells]
 
@@ -70,11 +81,12 @@ class Listing:
         """Whether the file's name or a column's title says that it holds labels."""
         named = {"label", "labels", "classes"} & set(words(self.path.name))
         titles = dict(enumerate(self.header.cells))
+        named |= {titles[k] for k in labels.titled(titles, self._labelling.column)}
         return bool(named) or any(labels.is_label(titles[i]) for i in labels.label_columns(titles))
 
-    def labelled(self, partly: bool = False) -> dict[str, Any]:
-        """Each picture's label, in the table's order. If ``partly`` filled in, all are None."""
-        title, cells = self._label_cells()
+    def labelled(self) -> dict[str, Any]:
+        """Each listed picture's label, or None if its cell is blank, in the table's order."""
+        self.title, cells = self._label_cells()
         lines: dict[str, int] = {}
         missing = []
         for row in self.rows:
@@ -83,29 +95,27 @@ class Listing:
             if len(found) > 1:
                 raise DataError(f"{where}: {name!r} could be {listing(found)}; give its whole path")
             if not found:
-                missing.append(f"{name!r} (line {row.line})")
-            elif cells[first := lines.setdefault(found[0], row.line)] != cells[row.line]:
+                if cells[row.line]:
+                    missing.append(f"{name!r} (line {row.line})")
+            elif found[0] not in lines or not cells[lines[found[0]]]:
+                lines[found[0]] = row.line
+            elif cells[row.line] not in ("", cells[first := lines[found[0]]]):
                 raise DataError(
                     f"{self.path} gives {name} different labels on lines {first} and {row.line}; "
                     "keep one"
                 )
         if missing:
-            raise DataError(
-                f"{self.path} lists pictures that aren't in {self.root}: {listing(missing)}; "
-                "add them, or remove those rows"
-            )
-        try:
-            column = labels.parse({line: cells[line] for line in lines.values()}, self.path)
-        except labels.MissingLabelError:
-            if partly:
-                return dict.fromkeys(lines)
-            raise
-        is_varied = len(set(column.tolist())) > measurements.MOST_GRADES
-        if column.dtype.kind == "i" and is_varied and measurements.is_quantity(title):
-            column = column.astype(float)  # floats are taken as measurements
-        elif not (partly or measurements.are_measurements(column)):
-            tags.refuse_lists(cells, title, self.path)
-        return dict(zip(lines, column.tolist(), strict=True))
+            lack = f"{self.path} lists pictures that aren't in {self.root}: {listing(missing)}"
+            if not self._labelling.predicting:
+                raise DataError(f"{lack}; add them, or remove those rows")
+            warn(lack)
+        own = {line: cells[line] for line in lines.values()}
+        parsed = labels.parse(own, self.title, self.path, self._labelling)
+        if not self._labelling.predicting:
+            if not parsed:
+                raise NotLabelsError(f"{self.path} has no labels: its cells are all blank")
+            labels.warn_of_blanks(len(lines) - len(parsed), len(lines), self.path)
+        return {name: parsed.get(line) for name, line in lines.items()}
 
     def column(self, title: str | None) -> dict[str, str]:
         """Each picture's cell under this title. None means "group", or the only other one."""
@@ -137,11 +147,26 @@ class Listing:
                     f"{self.path}, line {row.line}: more values than the header has titles; "
                     "put quotes round any that contain the separator"
                 )
+        if self._labelling.column is None:
+            return self._guessed_cells()
+        titles = dict(enumerate(header.cells))
+        if len(columns := labels.titled(titles, self._labelling.column)) != 1:
+            raise NotLabelsError(
+                f"{self.path} must have one column titled {self._labelling.column}, and has "
+                f"{listing(header.cells) or 'no header'}"
+            )
+        return titles[columns[0]], {row.line: _cell(row, columns[0]) for row in rows}
+
+    def _guessed_cells(self) -> tuple[str, dict[int, str]]:
+        header, rows = self.header, self.rows
         filled = sorted({index for row in rows for index, cell in enumerate(row.cells) if cell})
         # A column that is titled as the labels is the labels, even if it is empty.
         empty = {k: title for k, title in enumerate(header.cells) if title and k not in filled}
         meant = [column for column, title in empty.items() if labels.is_label(title)]
         titles = {k: _cell(header, k) for k in sorted(filled + meant) if k != self.file_column}
+        if len(titles) > 1:
+            for column in labels.titled(titles, self._labelling.groups)[:1]:
+                del titles[column]
         if self.holds_predictions and _cell(header, 0) == "file" and _ANSWERS & {*titles.values()}:
             titles = {k: x for k, x in titles.items() if not _PREDICTED.fullmatch(x)}
             if {"label", "name"} <= {*titles.values()}:
@@ -156,13 +181,14 @@ class Listing:
             if len(columns) == 1 and len(rivals := others | empty) > 1:
                 warn(
                     f"{self.path}: of the columns {listing(rivals.values())}, the labels are taken "
-                    f"from {titles[columns[0]]}; title a column label to choose it"
+                    f"from {titles[columns[0]]}; --label-column chooses another"
                 )
         if len(columns) != 1:
             choices = listing(titles[column] or f"column {column + 1}" for column in columns)
             cause = f"could have its labels in {choices}" if columns else "has no labels"
             raise NotLabelsError(
-                f"{self.path} {cause}; give it a header with one column titled label"
+                f"{self.path} {cause}; name their column with --label-column (label_column= in "
+                "Python), or give it a header with one column titled label"
             )
         if (column := columns[0]) in empty:
             raise NotLabelsError(f"{self.path} has no labels: its column {empty[column]} is empty")
@@ -185,7 +211,7 @@ class Listing:
         if len(marked := _marked(row, classes)) > 1:
             raise NotLabelsError(
                 f"{self.path} is multi-label: line {row.line} marks {listing(marked)}, and a "
-                "picture must be in one class; title the column to learn label"
+                "picture must be in one class; name the column to learn with --label-column"
             )
         return marked[0] if marked else ""
 

@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from . import tags
 from .errors import DataError, listing, warn
-from .measurements import MOST_GRADES, are_measurements
+from .labelling import Labelling
+from .measurements import MOST_GRADES, are_measurements, is_quantity
 from .roles import words
 from .table import clean
 
@@ -25,10 +28,6 @@ _POINTED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
 _MISSING_NUMBER = ("nan", "null", "None", "-", "?")
 _TRUTHS = {"true": "1", "false": "0"}
-
-
-class MissingLabelError(DataError):
-    """Some rows have no label, which matters for fitting and not for predicting."""
 
 
 def is_index(title: str) -> bool:
@@ -52,6 +51,15 @@ def is_label(title: str) -> bool:
     return bool(said) and said[-1] in _LABEL_WORDS and (said[-1] != "y" or len(said) == 1)
 
 
+def titled(titles: dict[int, str], title: str | None) -> list[int]:
+    """The columns that have this title: exactly, or else in any case."""
+    if title is None:
+        return []
+    wanted = clean(title)
+    exact = [column for column, own in titles.items() if own == wanted]
+    return exact or [k for k, own in titles.items() if own.casefold() == wanted.casefold()]
+
+
 def label_columns(titles: dict[int, str]) -> list[int]:
     """Of columns by their titles, those that could be the labels. The plainest title wins."""
     said = {column: words(title) for column, title in titles.items() if not is_index(title)}
@@ -65,26 +73,49 @@ def label_columns(titles: dict[int, str]) -> list[int]:
     )
 
 
-def parse(cells: dict[int, str], path: Path) -> np.ndarray:
-    """Labels, given by line: integers if all are, else text."""
+def parse(cells: dict[int, str], title: str, path: Path, labelling: Labelling) -> dict[int, Any]:
+    """The label on each line of a table that has one: integers if all are, and else text."""
+    if not (cells := _filled(cells, path, labelling)):
+        return {}
+    column = _typed(cells, path, labelling.classify or labelling.predicting)
+    if column.dtype.kind == "i" and len(set(column)) > MOST_GRADES and is_quantity(title):
+        column = column.astype(float)  # floats are taken as measurements
+    elif not (labelling.predicting or labelling.classify or are_measurements(column)):
+        unknown = {line: cell for line, cell in cells.items() if cell not in labelling.known}
+        tags.refuse_lists(cells if unknown else {}, title, path)
+    return dict(zip(cells, column.tolist(), strict=True))
+
+
+def _filled(cells: dict[int, str], path: Path, labelling: Labelling) -> dict[int, str]:
+    """Without the blank cells. Among numbers, marks such as NA are blank too."""
+    cells = {line: cell for line, cell in cells.items() if cell}
+    rest = {line: x for line, x in cells.items() if x not in (*_MISSING, *_MISSING_NUMBER)}
+    if rest and all(map(_DECIMAL.fullmatch, rest.values())):
+        return rest
+    marked = [line for line, x in cells.items() if x in _MISSING and x not in labelling.known]
+    if labelling.predicting:
+        return {line: cells[line] for line in sorted(cells.keys() - marked)}
+    if marked and not labelling.classify:
+        raise DataError(
+            f"{path}, line {marked[0]}: the label is missing ({cells[marked[0]]!r}); fill it in, "
+            "or empty the cell to leave the picture out. If that is a class, pass --classify"
+        )
+    return cells
+
+
+def _typed(cells: dict[int, str], path: Path, as_given: bool) -> np.ndarray:
     integers = {line: _integer(cell) for line, cell in cells.items()}
     others = [line for line in cells if integers[line] is None]
-    numeric = len(others) < len(cells) and all(cells[line] in _MISSING_NUMBER for line in others)
     for line in others:
-        if numeric or cells[line] in _MISSING:
-            raise MissingLabelError(
-                f"{path}, line {line}: the label is missing ({cells[line]!r}); "
-                "fill it in, or remove the row"
-            )
         if "\n" in cells[line] or "\r" in cells[line]:
             raise DataError(f"{path}, line {line}: the label spans lines; close its quote")
     if not others:
         return np.array(list(integers.values()))
     graded = len(set(cells.values())) <= MOST_GRADES or not _DECIMAL.fullmatch(cells[others[0]])
-    if len(others) == 1 and len(cells) > 3 and graded:
+    if len(others) == 1 and len(cells) > 3 and graded and not as_given:
         raise DataError(
             f"{path}, line {others[0]}: the label {cells[others[0]]!r} is the only one that isn't "
-            "a whole number; mend it, or remove the row"
+            "a whole number; mend it, or pass --classify if it is a class"
         )
     cells = _as_decimals(cells)
     spelt: dict[object, str] = {}  # 1 and 1.0 are one class, spelt as it is first
@@ -95,6 +126,19 @@ def parse(cells: dict[int, str], path: Path) -> np.ndarray:
     if labels[-1].lower() in ("total", "grand total", "sum") and labels.count(labels[-1]) == 1:
         raise DataError(f"{path}, line {max(cells)} is a row of totals; remove it")
     return np.array(labels)
+
+
+def as_column(labels: list[Any], labelling: Labelling) -> np.ndarray | None:
+    """Labels as an array. Only a caller who has asked for them gets some with None among them."""
+    blanks = labels.count(None)
+    if blanks and (blanks == len(labels) or not labelling.is_named):
+        return None
+    return np.array(labels, object if blanks else None)
+
+
+def warn_of_blanks(count: int, total: int, where: object) -> None:
+    if count:
+        warn(f"{where}: {count:,} of the {total:,} rows have no label, and are left out")
 
 
 def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: object) -> None:

@@ -1,16 +1,16 @@
 """Finding out what a source is, and handing it to its reader."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from .._support.files import StrPath
-from . import cifar, folders, idx, named, npz, pictures, pixel_csv, table
-from .dataset import Dataset, Split, of_splits
+from . import cifar, folders, idx, label_csv, named, npz, pictures, pixel_csv, table
+from .dataset import Dataset, Split
 from .errors import DataError, listing, reading
+from .labelling import Labelling
 from .labels import warn_of_doubts
 from .layout import list_files
 from .pictures import FULL_SIZE, Frame
@@ -35,6 +35,7 @@ def load(
     size: Size | None = None,
     channels: int | None = None,
     labels: StrPath | None = None,
+    label_column: str | None = None,
     channel_axis: int | str = "auto",
 ) -> Dataset:
     """Read images, and their labels if they have any.
@@ -50,7 +51,9 @@ def load(
         Convert to grey or RGB. By default arrays keep theirs, and pictures get 1 if all are grey
         and keep any further bands that all have.
     labels : str or path, optional
-        For a folder of pictures, a CSV of file names and labels. For a .npy file, another.
+        For a folder of pictures, a table of file names and labels. For a .npy file, another.
+    label_column : str, optional
+        The title of a table's column of labels. By default it must be plain which that is.
     channel_axis : {"auto", 1, -1}
         Where arrays have their channels.
 
@@ -63,34 +66,25 @@ def load(
     if channels not in (None, 1, 3):
         raise ValueError(f"channels must be 1 or 3, got {channels!r}")
     frame = replace(FULL_SIZE, size=shape, channels=channels)
-    return load_framed(source, frame, labels, channel_axis)
+    labelling = Labelling(None if labels is None else Path(labels), label_column)
+    dataset = load_framed(source, frame, labelling, channel_axis)
+    warn_of_doubts(dataset.train.labels, dataset.test.labels if dataset.test else None, source)
+    return dataset
 
 
 def load_framed(
-    source: StrPath,
-    frame: Frame,
-    labels: StrPath | None,
-    channel_axis: int | str,
-    predicting: bool = False,
-    as_classes: bool = True,
-    known: Sequence[str] = (),
+    source: StrPath, frame: Frame, labelling: Labelling, channel_axis: int | str = "auto"
 ) -> Dataset:
-    """`load`, for a caller whose choice of size depends on the number of pictures.
-
-    When ``predicting``, labels that are missing or in doubt are no reason to stop or to warn. Nor
-    are doubts about classes, unless the labels are taken ``as_classes``. A folder that is
-    named after one of a model's ``known`` classes is that class, with all its subfolders.
-    """
+    """`load` without its doubts about the classes, for a caller that knows more."""
+    if labelling.table is not None:
+        labelling = replace(labelling, table=labelling.table.expanduser())
     with reading(source):
         path = _locate(source)
-        labels_path = None if labels is None else Path(labels).expanduser()
-        dataset = _read(path, labels_path, frame, channel_axis, predicting, known)
-
+        dataset = _read(path, frame, labelling, channel_axis)
+    if labelling.column is not None and not dataset.label_title:
+        raise DataError(f"{path} has no table of labels, so no column titled {labelling.column}")
     splits = [framed(x, frame, path) for x in (dataset.train, dataset.test) if x is not None]
-    dataset = _reconciled(dataset, splits, path)
-    if as_classes and not predicting:
-        warn_of_doubts(dataset.train.labels, dataset.test.labels if dataset.test else None, path)
-    return dataset
+    return _reconciled(dataset, splits, path)
 
 
 def framed(split: Split, frame: Frame, where: object) -> Split:
@@ -107,9 +101,8 @@ def files_of(source: StrPath) -> list[Path]:
             return [path, *idx.labels_beside(path)]
         names = list_files(path)
     if _holds_pictures(names):
-        return [
-            path / x for x in names if pictures.is_picture(x) or x.lower().endswith(table.SUFFIXES)
-        ]
+        tables = [name for name in names if name.lower().endswith(label_csv.SUFFIXES)]
+        return [path / name for name in (*filter(pictures.is_picture, names), *tables)]
     return [path / name for name in _data_files(names)]
 
 
@@ -131,17 +124,10 @@ def _locate(source: StrPath) -> Path:
     )
 
 
-def _read(
-    path: Path,
-    labels: Path | None,
-    frame: Frame,
-    channel_axis: int | str,
-    predicting: bool,
-    known: Sequence[str],
-) -> Dataset:
-    files = list_files(path) if path.is_dir() else []
+def _read(path: Path, frame: Frame, labelling: Labelling, channel_axis: int | str) -> Dataset:
+    files, labels = list_files(path) if path.is_dir() else [], labelling.table
     if _holds_pictures(files):
-        return folders.read(path, files, labels, frame, predicting, known)
+        return folders.read(path, files, frame, labelling)
     if labels and path.suffix.lower() == ".npy":
         return npz.read_pair(path, labels, channel_axis)
     if labels:
@@ -150,13 +136,13 @@ def _read(
             "leave the labels out"
         )
     if path.is_dir():
-        return _read_folder(path, files, channel_axis, predicting)
+        return _read_folder(path, files, channel_axis, labelling)
     if not path.is_file():
         raise DataError(f"{path} is a pipe or a device; save the data to a file first")
     if pictures.is_picture(path.name):
         images, sizes = pictures.read(path.parent, [path.name], frame, 1)
         return Dataset(Split(images, None, np.array([path.name]), sizes), resizable=True)
-    return _read_file(path, channel_axis, predicting)
+    return _read_file(path, channel_axis, labelling)
 
 
 def _holds_pictures(files: list[str]) -> bool:
@@ -165,7 +151,7 @@ def _holds_pictures(files: list[str]) -> bool:
     return any(map(pictures.is_picture, files)) and not packed
 
 
-def _read_file(path: Path, channel_axis: int | str, predicting: bool) -> Dataset:
+def _read_file(path: Path, channel_axis: int | str, labelling: Labelling) -> Dataset:
     name = plain_name(path).lower()
     with opened(path) as stream:
         start = stream.read(6)
@@ -176,7 +162,7 @@ def _read_file(path: Path, channel_axis: int | str, predicting: bool) -> Dataset
     if name.endswith(_TAR):
         return _assemble(parse_tar(path, _parser_for), path, channel_axis)
     if name.endswith((*table.SUFFIXES, ".txt")):
-        return pixel_csv.read(path, channel_axis, predicting)
+        return pixel_csv.read(path, channel_axis, labelling)
     if name.endswith((*_NUMPY, ".zip")) or start == b"\x93NUMPY":
         return npz.read([path], path, channel_axis)
     if idx.parser_for(name) or (idx.has_magic(start) and not name.endswith(".bin")):
@@ -189,7 +175,7 @@ def _read_file(path: Path, channel_axis: int | str, predicting: bool) -> Dataset
 
 
 def _read_folder(
-    root: Path, files: list[str], channel_axis: int | str, predicting: bool
+    root: Path, files: list[str], channel_axis: int | str, labelling: Labelling
 ) -> Dataset:
     """Read the one data set in a folder that has no pictures, however deep it lies."""
     found = _data_files(files)
@@ -211,9 +197,14 @@ def _read_folder(
     if plain_name(found[0]).lower().endswith(_NUMPY):
         return npz.read(paths, folder, channel_axis)
     chosen = [folder / name for name in choose_splits([path.name for path in paths], folder)]
+    first = _read_file(chosen[0], channel_axis, labelling)
     if len(chosen) == 1:
-        return _read_file(chosen[0], channel_axis, predicting)
-    return of_splits([_read_file(path, channel_axis, predicting).train for path in chosen])
+        return first
+    try:
+        second = _read_file(chosen[1], channel_axis, labelling)
+    except pixel_csv.NoSuchColumnError:  # a competition's test split has no labels
+        second = _read_file(chosen[1], channel_axis, replace(labelling, column=None))
+    return replace(first, test=second.train)
 
 
 def _data_files(files: list[str]) -> list[str]:
@@ -250,6 +241,6 @@ def _reconciled(dataset: Dataset, splits: list[Split], path: Path) -> Dataset:
             f"{shapes[-1]}; pass a size and a number of channels to bring them to"
         )
     columns = [split.labels for split in splits if split.labels is not None]
-    if len({column.dtype.kind == "U" for column in columns}) > 1:
+    if len({column.dtype.kind == "U" for column in columns if column.dtype != object}) > 1:
         splits = [replace(split, labels=np.asarray(split.labels, str)) for split in splits]
     return replace(dataset, train=splits[0], test=splits[1] if len(splits) > 1 else None)

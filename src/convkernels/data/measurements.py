@@ -37,8 +37,11 @@ def is_quantity(title: str) -> bool:
     return bool(said & _TITLES) and not said & {"class", "group", "category", "id", "code"}
 
 
-def are_measurements(labels: np.ndarray) -> bool | None:
-    """Whether the labels look like measurements rather than classes. None if they may be either."""
+def are_measurements(labels: np.ndarray, may_be_codes: bool = True) -> bool | None:
+    """Whether the labels look like measurements rather than classes. None if they may be either.
+
+    Whole numbers ``may_be_codes`` for classes unless their column has a title of its own.
+    """
     different, counts = np.unique(labels, return_counts=True)
     numbers = [number for text in different.astype(str) if (number := _read(text))]
     units = {number.unit for number in numbers}
@@ -54,9 +57,10 @@ def are_measurements(labels: np.ndarray) -> bool | None:
         return False
     if 2 * len(different) > len(labels):  # most would be a class of one picture
         return True
-    are_codes = len(units) > 2  # as the wells 1A to 12H are
-    are_numbered = min(values) <= 1 and max(values) < 2 * len(different)
-    return False if are_codes or are_numbered or counts.min() >= _RARE else None
+    if len(units) > 2:  # as the wells 1A to 12H have
+        return False
+    are_numbered = min(values) in (0, 1) and max(values) - min(values) == len(different) - 1
+    return False if may_be_codes and (are_numbered or counts.min() >= _RARE) else None
 
 
 def as_numbers(

@@ -68,6 +68,25 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> tuple[np.
 
     The first ``training`` of them are for training.
     """
+    images, sizes, failures = read_some(root, names, frame, training)
+    refuse(root, failures, len(names))
+    return images, sizes
+
+
+def refuse(root: Path, failures: dict[str, str], total: int) -> None:
+    """Raise if there are any ``failures``, which are causes by the pictures' names."""
+    if failures:
+        causes = listing((f"{root / name}: {cause}" for name, cause in failures.items()), "\n  ")
+        raise DataError(
+            f"{len(failures):,} of {total:,} pictures can't be read; remove them, or save them "
+            f"again as PNG or JPEG:\n  {causes}"
+        )
+
+
+def read_some(
+    root: Path, names: list[str], frame: Frame, training: int
+) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
+    """`read` for those that can be read, and the cause for each of the others."""
     side, early = frame.side_for(training), dict[str, Picture]()
     if frame.own_shape and frame.size is None:
         with _quietly():
@@ -77,7 +96,7 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> tuple[np.
     target = frame.size or _typical([each.pixels.shape for each in early.values()], side)
     resized: list[Picture] = []
     small: list[Picture] = []  # at their own size, in case all turn out to share it
-    failures, sizes, widest = [], [], 0
+    failures, sizes, widest = {}, [], 0
     with track("Reading pictures", len(names)) as advance, _quietly():
         for name in names:
             try:
@@ -85,7 +104,7 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> tuple[np.
                     root / name, max(target), frame.eight_bits
                 )
             except Exception as error:  # decoders raise many kinds
-                failures.append(f"{root / name}: {_cause(error)}")
+                failures[name] = _cause(error)
             else:
                 sizes.append(tuple(picture.reduction * n for n in picture.pixels.shape[:2]))
                 pixels = stretched(picture.pixels[None], *target)[0]
@@ -96,13 +115,11 @@ def read(root: Path, names: list[str], frame: Frame, training: int) -> tuple[np.
                 if frame.size is None and max(sizes[-1]) <= DEFAULT_SIDE:
                     small.append(picture)
             advance(1)
-    if failures:
-        raise DataError(
-            f"{len(failures):,} of {len(names):,} pictures can't be read; remove them, or save "
-            "them again as PNG or JPEG:\n  " + listing(failures, "\n  ")
-        )
+    if not resized:
+        refuse(root, failures, len(names))
+    names = [name for name in names if name not in failures]
     shared = len(small) == len(names) and len(set(sizes)) == 1
-    return _stacked(names, small if shared else resized, frame, root), np.array(sizes)
+    return _stacked(names, small if shared else resized, frame, root), np.array(sizes), failures
 
 
 def _typical(shapes: list[tuple[int, ...]], side: float) -> tuple[int, int]:

@@ -4,16 +4,17 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from . import labels, table, tags
+from . import labels, table
 from .arrays import checked_images, square_shape
 from .dataset import Dataset, numbered, of_splits
 from .errors import DataError, listing
-from .measurements import are_measurements
+from .labelling import Labelling
 from .roles import choose_splits, role_of
 from .streams import check_memory
 from .table import Row
@@ -22,14 +23,19 @@ _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?
 _CHECK_EVERY = 1024  # rows between looks at the free memory
 
 
-def read(path: Path, channel_axis: int | str, predicting: bool) -> Dataset:
-    """When ``predicting``, labels that are only partly filled in count as none."""
+class NoSuchColumnError(DataError):
+    """The header lacks the title that was given for the labels."""
+
+
+def read(path: Path, channel_axis: int | str, labelling: Labelling) -> Dataset:
     parts: dict[int, str] = {}
     rows = _spread(table.rows(path), parts)
     header, preview = _find_header(list(islice(rows, table.PREVIEW)), path)
     if header:
         width = len(header.cells)
-        columns, label = _titled_columns(header, path)
+        columns, label = _titled_columns(header, path, labelling.column)
+    elif labelling.column is not None:
+        raise DataError(f"{path} has no header, so no column is titled {labelling.column}")
     else:
         width = Counter(len(row.cells) for row in preview).most_common(1)[0][0]
         columns, label = _untitled_columns(preview, width, path)
@@ -53,20 +59,20 @@ def read(path: Path, channel_axis: int | str, predicting: bool) -> Dataset:
     if label is not None and not header:
         _check_label_is_first(array, list(cells_by_line.values()), label, path)
     images = checked_images(array, channel_axis, str(path))
-    try:
-        column = labels.parse(cells_by_line, path) if any(cells_by_line.values()) else None
-    except labels.MissingLabelError:
-        if not predicting:
-            raise
-        column = None
-    if column is not None and not (predicting or are_measurements(column)):
-        tags.refuse_lists(cells_by_line, "", path)
-    whole = numbered(images, column, path)
-    if not parts:
-        return Dataset(whole)
+    title = table.clean(header.cells[label]) if header and label is not None else ""
     usage = np.array([parts.get(line, "") for line in cells_by_line])
-    names = choose_splits(dict.fromkeys(usage.tolist()), path)
-    return of_splits([whole[usage == name] for name in names])
+    parsed, lines = labels.parse(cells_by_line, title, path, labelling), np.array([*cells_by_line])
+    whole, splits = numbered(images, None, path), []
+    for name in choose_splits(dict.fromkeys(usage.tolist()), path):
+        rows_of = np.flatnonzero(usage == name)
+        column = [parsed.get(line) for line in lines[rows_of].tolist()]
+        filled = [label is not None for label in column]
+        if any(filled) and not labelling.predicting:
+            labels.warn_of_blanks(filled.count(False), len(filled), path)
+            rows_of, column = rows_of[filled], [label for label in column if label is not None]
+        split = whole if len(rows_of) == len(whole) else whole[rows_of]
+        splits.append(replace(split, labels=labels.as_column(column, labelling)))
+    return replace(of_splits(splits), label_title=title)
 
 
 def _spread(rows: Iterator[Row], parts: dict[int, str]) -> Iterator[Row]:
@@ -117,20 +123,25 @@ def _find_header(rows: list[Row], path: Path) -> tuple[Row | None, list[Row]]:
     )
 
 
-def _titled_columns(header: Row, path: Path) -> tuple[list[int], int | None]:
+def _titled_columns(header: Row, path: Path, wanted: str | None) -> tuple[list[int], int | None]:
     """The pixels' columns in their order, and the label's."""
     titles = dict(enumerate(map(table.clean, header.cells)))
+    if not (named := labels.titled(titles, wanted)) and wanted is not None:
+        raise NoSuchColumnError(
+            f"{path} has no column titled {wanted}; it has {listing(titles.values())}"
+        )
     numbers = {
         column: re.findall(r"\d{1,9}", title)
         for column, title in titles.items()
-        if re.search(r"\d", title) and not labels.is_index(title)
+        if re.search(r"\d", title) and not labels.is_index(title) and column not in named
     }
     others = {column: title for column, title in titles.items() if column not in numbers}
-    found = labels.label_columns(others)
+    found = named or labels.label_columns(others)
     if len(found) > 1 or not numbers:
         raise DataError(
             f"{path}, line {header.line}: it isn't clear which of the columns "
-            f"{listing(others.values())} are labels and pixels; title them label, pixel0, pixel1…"
+            f"{listing(others.values())} are labels and pixels; title them label, pixel0, "
+            "pixel1…, or pass --label-column"
         )
     columns = list(numbers)
     if len({re.sub(r"\d+", "", titles[column], count=1).lower() for column in columns}) == 1:

@@ -20,6 +20,7 @@ _SAMPLE = 1 << 15  # characters from which the separator is decided
 _SEPARATORS = "\t;|,"  # the comma loses ties, since it may be a decimal mark
 _QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*"')
 _JOINED = re.compile(r"\t|\d *;|; *-?\d|\.[A-Za-z]{3,4} *[,;|]")  # a cell that is really two
+_NAME_ENDS = re.compile(r'\.(?:png|jpe?g|tiff?|bmp|webp)"? *([\t;|,])', re.IGNORECASE)
 # Unicode, and the Windows code pages that a few words can tell apart.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -86,6 +87,13 @@ def _encoding(start: bytes) -> str:
 def _separator(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
     sample = "".join(lines)[:_SAMPLE]
+    # Other marks may fill a cell, but they don't end a picture's name, or reach the header.
+    ending = [found[1] for line in lines if (found := _NAME_ENDS.search(line))]
+    if len(set(ending)) == 1 and 2 * len(ending) >= len(lines):
+        return ending[0]
+    bare = _QUOTED.sub("x", sample).splitlines()
+    if len(everywhere := [mark for mark in _SEPARATORS if all(mark in x for x in bare)]) == 1:
+        return everywhere[0]
     # Names and labels are full of spaces, so a space separates only where nothing else could.
     is_marked = 2 * sum(any(mark in line for mark in _SEPARATORS) for line in lines) >= len(lines)
     marks = [mark for mark in _SEPARATORS + " " * (not is_marked) if mark in sample] or [","]

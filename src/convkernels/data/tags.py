@@ -21,16 +21,16 @@ def refuse_lists(cells: dict[int, str], title: str, where: object) -> None:
         for parts in lists.values():
             for place, part in enumerate(parts):
                 places[part] |= {place} if parts[1:] else {-1, place}
-        enough = (
-            any if mark in ";|" or "tags" in said else all
-        )  # commas and spaces are in names too
+        # Commas and spaces are in names too.
+        enough = any if mark in ";|" or "tags" in said else all
         for cell, parts in lists.items():
-            is_literal = mark == "," and re.match(r"""[\[({]['"]""", cell)  # as pandas saves a list
+            is_literal = mark == "," and re.match(r"""[\[({]['"]|\[\d""", cell)  # a saved list
             if not (parts[1:] and (is_literal or enough(len(places[x]) > 1 for x in parts))):
                 continue
             message = (
                 f"{where}, line {lines[cell]}: {cell!r} looks like a list of tags (multi-label), "
-                "and a picture must be in one class; keep one, or join them with + to make a class"
+                "and a picture must be in one class; keep one, or pass --classify to take each "
+                "cell as a class"
             )
             if mark != " " or said & {"tags", "labels"} or all(map(str.isdigit, parts)):
                 raise DataError(message)
