@@ -1,8 +1,16 @@
 """What the commands take the labels to be."""
 
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+from PIL import Image
 
+import convkernels as ck
 from convkernels.cli.source import Source
 from tests.data.files import pixels, write_pictures
 
@@ -94,3 +102,53 @@ def test_a_folder_called_images_is_no_class(tmp_path):
     write_pictures(tmp_path, "images/0.png", "images/1.png")
     with pytest.raises(ValueError, match="has no labels"):
         Source(str(tmp_path)).load()
+
+
+@pytest.fixture
+def stripes(run):
+    """Twelve pictures in set/, and a model m.model of their classes, which have awkward names."""
+    X = np.random.default_rng(0).integers(0, 60, (12, 8, 8), np.uint8)
+    y = np.arange(12) % 3
+    X[y == 0, ::2] += 190
+    X[y == 1, :, ::2] += 190
+    Path("set").mkdir()
+    for k, picture in enumerate(X):
+        Image.fromarray(picture).save(f"set/p{k}.png")
+    classes = np.array(["a", "a|b", "\x1b[2Jb"])[y]
+    ck.KernelClassifier(ck.presets.lap_net(1)).fit(X, classes).save("m.model")
+    ck.KernelRegressor(ck.presets.lap_net(1)).fit(X, 10.0 * y).save("values.model")
+    return classes
+
+
+def test_predict_scores_the_filled_rows_of_a_table(run, stripes):
+    Path("t.csv").write_text("file,truth,size\np0.png,a,1\np1.png,a,13\np2.png,,\np3.png,a,\n")
+    found = json.loads(run("predict m.model set --labels t.csv --label-column truth --json"))
+    assert (len(found["predictions"]), found["scored"], found["accuracy"]) == (12, 3, 2 / 3)
+    found = json.loads(run("predict values.model set --labels t.csv --label-column size --json"))
+    assert (found["mae"], found["rmse"]) == pytest.approx((2, 5**0.5), abs=0.1)
+    assert "overwrite" in run("predict m.model set --labels t.csv --out t.csv", fails=True)
+
+
+def test_an_unreadable_picture_costs_only_its_row(run, stripes):
+    Path("set/p4.png").write_bytes(Path("set/p4.png").read_bytes()[:70])
+    Path("set/p7.png").write_bytes(b"")
+    said = run("predict m.model set --out p.csv", fails=True)
+    assert re.search(r"2 of 12 pictures can't be read.*\n.*p4\.png.*\n.*p7\.png", said)
+    rows = csv.DictReader(Path("p.csv").read_text().splitlines())
+    expected = {f"p{k}.png": stripes[k] for k in range(12) if k not in (4, 7)}
+    assert {row["file"]: row["label"] for row in rows} == expected
+
+
+def test_a_set_can_be_split_into_its_classes(run, stripes):
+    for row in csv.DictReader(run("predict m.model set --coverage 0.5").splitlines()):
+        assert next(csv.reader([row["set"]], delimiter="|")) == [row["label"]]
+
+
+def test_a_terminal_gets_no_escape_code(run, stripes, monkeypatch):
+    rows = "".join(f"p{k}.png,{name}\n" for k, name in enumerate(stripes))
+    Path("t.csv").write_text("file,label\n" + rows.replace("a|b", "c"))
+    said = run("fit set --labels t.csv --depth 1 --out new.model") + run.remarks
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    said += run("predict m.model set")
+    assert "\x1b[2J" not in said
+    assert r"\x1b[2Jb" in said

@@ -100,7 +100,6 @@ def test_colour_rows_need_their_order(tmp_path):
         (HEADER + ROWS + "3,1,,3,4", "line 4, column 3"),
         (HEADER + ROWS + "3,1,inf,3,4", "line 4, column 3"),
         (HEADER + ROWS + '3,1,"1,234",3,4', "line 4, column 3"),
-        (HEADER + ROWS + "nan,1,2,3,4", "line 4: the label is missing"),
         (HEADER + ROWS + "Total,255,15,29,31", "line 4 is a row of totals"),
         ("0,0,0,0,7\n0,0,0,0,2\n", "labels may be in the last column"),
         ("y,p0,p1,p2,p3,p4\n1,0,0,0,0,0\n", "5 pixels, which make no square"),
@@ -163,7 +162,7 @@ def test_ways_to_name_a_picture(tmp_path, text):
     [
         ("file,label\nlost.png,x\nb.png,y\n", r"'lost\.png' \(line 2\)"),
         ("file,label\nb.png,x\nb.png,y\n", "different labels on lines 2 and 3"),
-        ("file,label\nb.png,x\na/c.png,\n", "line 3: the label is missing"),
+        ("file,label\nb.png,x\na/c.png,#REF!\n", "line 3: the label is missing"),
         ("file,label\nb.png,x,y\n", "line 2: more values"),
         ("file,label\nc.png,x\n", r"could be a/c\.png, d/c\.png"),
         ("file,age,sex\nb.png,1,f\n", "labels in age, sex"),

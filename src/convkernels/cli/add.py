@@ -4,7 +4,17 @@ from . import inspect
 from .destinations import check_writable
 from .figures import say_figures
 from .fit import described, examples_of
-from .options import ChannelAxis, Data, Groups, Json, Labels, Model, Out, RuntimeOptions
+from .options import (
+    ChannelAxis,
+    Data,
+    Groups,
+    Json,
+    LabelColumn,
+    Labels,
+    Model,
+    Out,
+    RuntimeOptions,
+)
 from .output import say, say_json, tell
 from .source import Source
 
@@ -15,6 +25,7 @@ def add(
     running: RuntimeOptions,
     out: Out,
     labels: Labels = None,
+    label_column: LabelColumn = None,
     groups: Groups = None,
     channel_axis: ChannelAxis = None,
     as_json: Json = False,
@@ -30,7 +41,7 @@ def add(
     from ..learning.review.assessment import by_leave_one_out
 
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model
-    source = Source(data, labels=labels, channel_axis=channel_axis)
+    source = Source(data, labels=labels, label_column=label_column, channel_axis=channel_axis)
     with running.connected() as runtime, model_file.locked(out):
         stamp, old = model_file.stamp(model), model_file.read(model)
         if isinstance(old, Inspector):
@@ -40,7 +51,9 @@ def add(
             return
         known = [] if old.classes is None else old.classes.astype(str).tolist()
         spellings = [*known, *(old.examples.class_names or ())]
-        dataset = source.load(frame=old.intake.frame, regress=not known, known=spellings)
+        dataset = source.load(
+            frame=old.intake.frame, regress=not known, known=spellings, groups=groups
+        )
         images = old.intake.admit(dataset.train.images, dataset.train.sizes)
         grown = fitting.add(
             old, images, examples_of(dataset.train, dataset, source, groups), runtime

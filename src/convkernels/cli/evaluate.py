@@ -43,7 +43,8 @@ def evaluate(
             source, options, inspecting, running, test, groups, dry_run, report, as_json
         )
         return
-    dataset = source.load(frame=frame_for(options.request(source.shape), source.train))
+    frame = frame_for(options.request(source.shape), source.train)
+    dataset = source.load(frame=frame, groups=groups)
     train, held = source.split(dataset, test, options.seed, groups)
     examples, start = examples_of(train, dataset, source, groups), time.perf_counter()
     assert examples.classes is not None

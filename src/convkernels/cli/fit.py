@@ -83,7 +83,7 @@ def fit(
         inspect.fit(source, options, inspecting, running, out, groups, dry_run, report, as_json)
         return
     frame = frame_for(options.request(source.shape), source.train)
-    dataset = source.load(frame=frame, regress=regress)
+    dataset = source.load(frame=frame, regress=regress, groups=groups, classify=regress is False)
     train = source.training(dataset.train, dataset.measured)
     examples = examples_of(train, dataset, source, groups, balanced)
     request, start = options.request(source.shape, dataset.train.images), time.perf_counter()

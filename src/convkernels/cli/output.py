@@ -1,6 +1,8 @@
 """Results go to standard output, and remarks to standard error. Text is never read as markup."""
 
 import json
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from ..learning.kernels import Cost
 
 _LONG, _LONGEST_UNSAVED = 300, 86_400  # seconds
+# What a terminal obeys, but for tabs and the ends of lines; and the marks that reverse text.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e]|\r(?!\n)")
 
 
 def _console(stderr: bool = False) -> "Console":
@@ -25,16 +29,26 @@ def _console(stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
+def _harmless(text: str) -> str:
+    """Names come from files, so their control characters are spelt out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(text: str = "", style: str | None = None) -> None:
-    _console().print(text, style=style, soft_wrap=True)
+    _console().print(_harmless(text), style=style, soft_wrap=True)
 
 
 def tell(text: str, style: str | None = "dim") -> None:
-    _console(stderr=True).print(text, style=style, soft_wrap=True)
+    _console(stderr=True).print(_harmless(text), style=style, soft_wrap=True)
 
 
 def say_json(value: dict[str, Any]) -> None:
     print(json.dumps(value))
+
+
+def say_csv(text: str) -> None:
+    """A file or a program gets the names exactly."""
+    print(_harmless(text) if sys.stdout.isatty() else text, end="")
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
@@ -42,7 +56,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
     from rich import box
     from rich.table import Table
 
-    rows = list(rows)
+    header, *rows = ([*map(_harmless, row)] for row in (header, *rows))
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name, *cells in zip(header, *rows, strict=True):
         figures = all(not cell or cell[0].isdigit() for cell in cells)

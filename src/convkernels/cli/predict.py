@@ -8,8 +8,19 @@ import typer
 
 from . import inspect
 from .destinations import check_folder, check_writable
-from .options import ChannelAxis, Data, Json, Model, Report, RuntimeOptions, option
-from .output import say_json, tell, write_text
+from .options import (
+    ChannelAxis,
+    Data,
+    Json,
+    LabelColumn,
+    Labels,
+    Model,
+    Report,
+    RuntimeOptions,
+    option,
+)
+from .output import say_csv, say_json, tell, write_text
+from .scoring import scored
 
 if TYPE_CHECKING:
     from ..data import Split
@@ -72,6 +83,8 @@ def predict(
         Literal["train", "test"],
         option("Data", "train or test, for data that has both.", metavar="NAME"),
     ] = "test",
+    labels: Labels = None,
+    label_column: LabelColumn = None,
     channel_axis: ChannelAxis = None,
     report: Report = None,
     as_json: Json = False,
@@ -79,6 +92,8 @@ def predict(
     """Label pictures with a saved model, as a CSV of file, label and probability.
 
     A model of measurements gives file, value and std. An inspector gives file, score and verdict.
+    Pictures that have labels are scored. One that can't be read gets no row, and makes the exit
+    status 1.
     """
     from .. import report as reports
     from ..data.labelling import Labelling
@@ -88,8 +103,9 @@ def predict(
     from ..learning.files import model_file
     from ..learning.inspection import Inspector
     from ..learning.review.prediction import Prediction
+    from ..report.maps import drawing_paths
 
-    check_writable(out, report, inputs=[model, data])
+    check_writable(out, report, inputs=[model, data, labels])
     check_folder(maps, data)
     fitted = model_file.read(model)
     verdicts.check(fitted, data, maps)
@@ -102,11 +118,18 @@ def predict(
     if maps and not isinstance(fitted, Inspector) and fitted.kernel.network != "auto":
         raise ValueError(f"--maps needs an inspector or the network auto, and {model} has another")
     axis = "auto" if channel_axis is None else channel_axis
-    dataset = load_framed(data, fitted.intake.frame, Labelling(predicting=True), axis)
-    refuse(Path(data), dataset.unreadable, len(dataset.train) + len(dataset.unreadable))
+    labelling = Labelling(labels, label_column, predicting=True)
+    dataset = load_framed(data, fitted.intake.frame, labelling, axis)
+    total = len(dataset.train) + len(dataset.test or ()) + len(dataset.unreadable)
     chosen = dataset.test if dataset.test is not None and split == "test" else dataset.train
     if dataset.test is not None:
         tell(f"Labelling the {split} split; --split chooses.")
+    if len(chosen) == 0:
+        refuse(Path(data), dataset.unreadable, total)
+    if labelling.is_named and chosen.labels is None:
+        raise ValueError(f"{labels or data} has no label for any of these pictures")
+    if maps is not None:
+        drawing_paths(maps.expanduser(), chosen.names)
 
     with running.connected() as runtime:
         pictures = Pictures(fitted.intake.admit(chosen.images, chosen.sizes), runtime)
@@ -123,9 +146,10 @@ def predict(
             write_text(out, reports.render_csv(columns))
         if as_json:
             rows = zip(*columns.values(), strict=True)
+            extras |= {"unreadable": dataset.unreadable} if dataset.unreadable else {}
             say_json({"predictions": [dict(zip(columns, x, strict=True)) for x in rows]} | extras)
         elif out is None:
-            print(reports.render_csv(columns), end="")
+            say_csv(reports.render_csv(columns))
         if maps is not None:
             reports.write_maps(maps.expanduser(), found, chosen.names)
             tell(f"Wrote {len(chosen):,} maps in {maps}")
@@ -133,6 +157,7 @@ def predict(
             write_text(report, page(data, found, chosen.names))
     for remark in remarks:
         tell(remark, None)
+    refuse(Path(data), dataset.unreadable, total)
 
 
 def _predicted(
@@ -141,9 +166,8 @@ def _predicted(
     """The table's columns, the other entries for JSON, and remarks."""
     import numpy as np
 
-    from ..data.labels import as_known
-    from ..learning.model.examples import same_labels
     from ..learning.review import advice, decisions
+    from ..report.table import render_set
 
     model, runtime, remarks = prediction.model, prediction.pictures.runtime, []
     catch = None
@@ -158,7 +182,7 @@ def _predicted(
     if wanted.coverage is not None:
         sets = decisions.prediction_sets(model, prediction.chances, wanted.coverage, runtime)
         names, order = np.asarray(model.classes).astype(str), np.argsort(-prediction.chances)
-        columns["set"] = ["|".join(names[o[own[o]]]) for own, o in zip(sets, order, strict=True)]
+        columns["set"] = [render_set(names[o[own[o]]]) for own, o in zip(sets, order, strict=True)]
     if catch is not None:
         columns["flagged"] = (prediction.chances[:, catch.column] > catch.threshold).tolist()
         remarks.append(
@@ -176,10 +200,5 @@ def _predicted(
         rows = advice.to_label(model, prediction.pictures, prediction.scores, wanted.label_next)
         next_ones = chosen.names[rows].tolist()
         remarks.append("Label these next:\n  " + "\n  ".join(next_ones))
-    if chosen.labels is not None and model.classes is not None:
-        labels = as_known(chosen.labels, model.classes, model.examples.class_names)
-        if share_right := same_labels(labels, np.array(columns["label"])).mean():
-            remarks.append(
-                f"{share_right:.1%} of the {len(chosen):,} predictions match the data's own labels."
-            )
-    return columns, {"unfamiliar": strange, "label_next": next_ones}, remarks
+    figures, said = scored(model, chosen, columns)
+    return columns, {"unfamiliar": strange, "label_next": next_ones} | figures, remarks + said

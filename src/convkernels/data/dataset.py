@@ -38,6 +38,13 @@ class Split:
             raise DataError("the images have no labels")
         return self.labels
 
+    @property
+    def has_label(self) -> np.ndarray:
+        """A Boolean for each image. A table that `predict` scores against may leave some None."""
+        if self.labels is None:
+            return np.zeros(len(self), bool)
+        return np.array([label is not None for label in self.labels.tolist()], bool)
+
     def __getitem__(self, index: slice | np.ndarray | list[int]) -> "Split":
         if isinstance(index, int | np.integer):
             raise TypeError(f"index a Split with a slice or an array, such as [[{index}]]")

@@ -4,11 +4,13 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+from PIL import Image, PngImagePlugin
 
-from .._support.files import real_path
+from .._support.files import real_path, replacing
 from .._support.progress import showing, track
 from ..gp.matrix import spans
 from ..learning.inspection import Inspection
@@ -19,21 +21,52 @@ from .pictures import Album
 _PIXELS_AT_ONCE = 2**22
 _MOST_AT_ONCE = 64
 _LONGEST_NAME = 230  # bytes, which leaves room for a number and a suffix within the usual 255
+_MARK = "Software", "convkernels"  # in a PNG's text, so that we replace only what we drew
 
 
 def write_maps(folder: Path, found: Inspection | Prediction, names: np.ndarray) -> None:
     """Write a PNG for each picture, all on one scale of colour. That of a/b.jpg is a/b.jpg.png."""
-    paths, root = [folder / each for each in map_paths(names)], real_path(folder)
-    for path in (path for path in paths if not real_path(path).is_relative_to(root)):
-        raise ValueError(f"a link leads {path} out of {folder}; name another folder for the maps")
+    paths = drawing_paths(folder, names)
     model = found.inspector if isinstance(found, Inspection) else found.model
     album = Album(found.pictures.images, names, model.intake.peak)
     with showing(found.pictures.runtime.progress), track("Drawing maps", len(paths)) as advance:
         for rows, maps, palette in _batches(found):
             for row, values in zip(rows, maps, strict=True):
-                paths[row].parent.mkdir(parents=True, exist_ok=True)
-                album.under(row, values, palette).save(paths[row], "PNG", compress_level=3)
+                save_drawing(album.under(row, values, palette), paths[row])
             advance(len(rows))
+
+
+def drawing_paths(folder: Path, names: np.ndarray) -> list[Path]:
+    """Return where each picture's drawing goes, having checked that nothing else would be lost."""
+    paths, root = [folder / each for each in map_paths(names)], real_path(folder)
+    for path in paths:
+        if not real_path(path).is_relative_to(root):
+            raise ValueError(f"a link leads {path} out of {folder}; name another folder")
+        if path.exists() and not _is_drawing(path):
+            raise ValueError(
+                f"{path} would be overwritten, and is not marked as drawn by convkernels; name "
+                "another folder, or empty this one"
+            )
+    return paths
+
+
+def save_drawing(image: Image.Image, path: Path) -> None:
+    """Write a marked PNG, whole or not at all."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text(*_MARK)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        image.save(temporary, "PNG", compress_level=3, pnginfo=text)
+
+
+def _is_drawing(path: Path) -> bool:
+    if path.is_file():
+        with (
+            suppress(OSError, Image.DecompressionBombError),
+            Image.open(path, formats=["PNG"]) as x,
+        ):
+            return _MARK in x.info.items()
+    return False
 
 
 def map_paths(names: np.ndarray) -> list[PurePosixPath]:

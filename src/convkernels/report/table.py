@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -13,6 +13,16 @@ def render_csv(columns: Mapping[str, Sequence[object]]) -> str:
     writer.writerow(columns)
     writer.writerows(map(inert, row) for row in zip(*columns.values(), strict=True))
     return text.getvalue()
+
+
+def render_set(names: Iterable[str]) -> str:
+    """Names between bars. One that has a bar itself is quoted, as a cell of a CSV would be."""
+
+    def quoted(name: str) -> str:
+        is_plain = "|" not in name and not name.startswith('"')
+        return name if is_plain else '"{}"'.format(name.replace('"', '""'))
+
+    return "|".join(map(quoted, names))
 
 
 def inert(value: object) -> object:
