@@ -1,0 +1,33 @@
+"""The finder's constants. benchmarks/relatives.py shows what they find and what they confuse."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Lengths are shares of a picture's side, unless they say otherwise."""
+
+    # These define a signature, so the saved ones depend on them.
+    least_side: int = (
+        8  # pixels; narrower inputs have too little detail to tell a match from chance
+    )
+    grid: int = 32  # pixels a side, at which the detail is taken
+    blurs: tuple[float, float] = (0.7, 1.6)  # in those pixels; the detail is their difference
+    order: int = 14  # of the polynomials. At 20 the poses must be denser, and no more is found.
+    radius: float = 0.45  # of the disc that is compared
+
+    # A step between two poses loses about a tenth of the correlation, which aligning wins back.
+    zooms: tuple[float, ...] = (0.75, 0.87, 1, 1.15, 1.33)
+    shifts: tuple[float, ...] = (-0.12, -0.06, 0, 0.06, 0.12)
+    angles: int = 48
+    cell: int = 1000  # pictures that one view is compared with, so that time is linear
+    aligned: int = 8  # of each picture's best matches
+
+    # Pictures are a family if they stay apart from the others at `gap` times their own mismatch.
+    # Shirts and handwritten ones match closely too, but shade into their neighbours.
+    gap: float = 2.0
+    stragglers: int = 3  # pictures that may lie within the gap, or a quarter of a larger family
+    unrelated: float = 0.6  # the mismatch of a photograph with the nearest of some hundred others
+
+
+SETTINGS = Settings()
