@@ -1,6 +1,7 @@
 """Features: one graph of stages, which are plain data, and the renderers that run it.
 
     pictures ─► Pixels ─► Landmarks ─► Filter ─► Moments     a `Grid`, another, and then a `Block`
+             │                           └► Extremes
              └► Backbone ─► Means
              └► NetworkFeatures
 
@@ -8,6 +9,7 @@ No label shapes a feature. A model file can hold the stages of every module that
 """
 
 from . import descriptions as descriptions
+from . import extremes as extremes
 from . import landmarks as landmarks
 from . import maps as maps
 from . import moments as moments

@@ -34,7 +34,7 @@ class Overview(Stage):
         small, large = shrunk(pictures.size, 24), shrunk(pictures.size, 64)
         scales = Resolution(small, 5, 4, 64, 64), Resolution(large, 3, 8, 64, 64)
         sources = tuple(Landmarks.learn(each, pictures, "float32", 0) for each in scales)
-        return cls(sources, symmetry, cast(Pixels, sources[-1].source).deviation)
+        return cls(sources, symmetry, float(cast(Pixels, sources[-1].source).deviation))
 
     def __call__(self, pictures: Pictures) -> Any:
         images, views = pictures.at(self.sources[-1].size), list(GROUPS[self.symmetry])

@@ -39,6 +39,7 @@ class Resolution(NamedTuple):
     stride: int  # pixels from one place to the next
     rank: int  # landmarks, a multiple of 16
     channels: int
+    balanced: bool = False  # whether each channel has its own deviation, so that faint ones count
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,9 @@ class Landmarks(Grid):
         cls, scale: Resolution, pictures: Pictures, dtype: str, seed: int, relative: bool = False
     ) -> Self:
         """Learn a first layer, on `Pixels`."""
-        pixels = Pixels.learn(scale.size, scale.window, pictures, dtype, seed, relative)
+        pixels = Pixels.learn(
+            scale.size, scale.window, pictures, dtype, seed, relative, scale.balanced
+        )
         bias = 0.0 if scale.window else BIAS
         return cls.after(pixels, pictures, scale.stride, scale.rank, scale.channels, seed, bias)
 

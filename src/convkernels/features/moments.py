@@ -75,7 +75,12 @@ class Filter(Stage):
 
     def __call__(self, pictures: Pictures) -> Any:
         """Return each cell's moments, of shape (N, cells, directions, directions)."""
-        return window_moments(pictures.renderer, self.windows, self.vectors(pictures))
+        return window_moments(pictures.renderer, self.windows, pictures.of(self.vectors))
+
+    def bounds(self, pictures: Pictures) -> Any:
+        """(N, 2, directions): each direction's greatest value over the places, and its least."""
+        vectors = pictures.of(self.vectors)
+        return np.stack([vectors.max(axis=1), vectors.min(axis=1)], axis=1)
 
     def vectors(self, pictures: Pictures) -> Any:
         """(N, places, directions). A vector's squared length is about its patch's length."""

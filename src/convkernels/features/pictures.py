@@ -18,6 +18,7 @@ Size = tuple[int, int]
 OfBatch = Callable[["Pictures"], Any]  # a `Stage`, or any other function of a batch
 
 _BATCH_PIXELS = 16_384  # so that a batch's arrays stay in the cache
+_LARGE = 40_000  # pixels, from which one picture is a batch: its finest grids take 20 MB and more
 _KEPT_AT_ONCE = 64  # between two reports of progress
 
 
@@ -70,6 +71,10 @@ class Pictures:
             self._known[stage] = np.concatenate(blocks)
         return self._known[stage]
 
+    def remember(self, stage: OfBatch, values: np.ndarray) -> None:
+        """Take these for what `keep` would compute."""
+        self._known[stage] = values
+
     def unstored(self) -> "Pictures":
         """The same pictures, for work that a store should not keep."""
         return Pictures(self.images, replace(self.runtime, store=None))
@@ -92,7 +97,8 @@ class Pictures:
         def run(of_batch: OfBatch, renderer: Renderer, rows: slice) -> Any:
             return of_batch(self[rows].on(renderer))
 
-        batch = batch or int(np.clip(_BATCH_PIXELS // math.prod(self.size), 4, 128))
+        pixels = math.prod(self.size)
+        batch = batch or int(np.clip(_BATCH_PIXELS // pixels, 4 if pixels < _LARGE else 1, 128))
         work, test = partial(run, function), partial(run, trial or function)
         return self.renderer.map(work, len(self), batch, test)
 

@@ -24,21 +24,31 @@ class Pixels(Grid):
     size: Size
     relative: bool  # whether each picture is first divided by its own mean, against exposure
     mean: np.ndarray  # of each channel
-    deviation: float
+    deviation: float | np.ndarray  # of all the channels together, or of each
     whitening: np.ndarray | None  # `LocalZCA.matrix`
     dtype: str
 
     @classmethod
     def learn(
-        cls, size: Size, window: int, pictures: Pictures, dtype: str, seed: int, relative: bool
+        cls,
+        size: Size,
+        window: int,
+        pictures: Pictures,
+        dtype: str,
+        seed: int,
+        relative: bool,
+        balanced: bool = False,
     ) -> Self:
-        """``window`` is the whitening's. With 0 there is none."""
+        """``window`` and ``balanced`` are those of a `Resolution`."""
         order = np.random.default_rng(seed).permutation(len(pictures))
         images = pictures.at(size)[order[: max(SAMPLED_PIXELS // math.prod(size), 8)]]
         images = _exposed(images) if relative else images
         mean, colours = images.mean(axis=(0, 1, 2), dtype=float), images.shape[3]
-        deviation = float(np.sqrt(np.mean(np.square(images - mean))))
+        deviation: float | np.ndarray = float(np.sqrt(np.mean(np.square(images - mean))))
         deviation = deviation if deviation > 1e-12 * np.abs(mean).max() else 1.0  # blank pictures
+        if balanced:
+            own = channel_deviations(images)
+            deviation = np.where(own > 0, own, deviation)
         whitening = None
         if window:
             zca = LocalZCA(window if colours <= 12 else 3 if colours <= 100 else 1)
@@ -74,6 +84,13 @@ def whiten(renderer: Renderer, stage: Pixels, pixels: Any) -> Any:
 def _convolution(stage: Pixels, xp: Any) -> Any:
     assert stage.whitening is not None
     return convolution(stage.whitening, stage.size, np.dtype(stage.dtype), xp)
+
+
+def channel_deviations(images: np.ndarray) -> np.ndarray:
+    """Each channel's deviation, which is 0 if resizing's rounding could account for it."""
+    deviations = images.std(axis=(0, 1, 2), dtype=float)
+    rounding = 10 * np.finfo(np.result_type(images, np.float32)).eps
+    return deviations * (deviations > rounding * np.abs(images.mean(axis=(0, 1, 2), dtype=float)))
 
 
 def _exposed(images: Any) -> Any:
