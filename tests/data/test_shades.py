@@ -254,11 +254,16 @@ def test_pgm(white):
 
 
 @pytest.mark.parametrize(
-    "content", [b"P6 1 1 65535\n" + 6 * b"\x80", png_bytes(np.array([[[0x8080, 65535]]]), 16)]
+    "content",
+    [
+        b"P6 1 1 65535\n" + 3 * b"\x80\x01",
+        b"P3 1 1 65535\n" + 3 * b"32769 ",
+        png_bytes(np.array([[[0x8001, 65535]]]), 16),
+    ],
 )
-def test_depth_that_cannot_be_kept_is_named(content):
-    with pytest.warns(UserWarning, match="top 8 bits"):
-        assert read_back("a.png", lambda path: path.write_bytes(content)).item() == 128
+def test_depth_that_pillow_would_cut_is_kept(content):
+    found = read_back("a.png", lambda path: path.write_bytes(content))
+    assert found.item() == pytest.approx(0x8001 / 257)
 
 
 @pytest.mark.parametrize("name", ["a.png", "deep.png", "a.webp", "a.jpg"])

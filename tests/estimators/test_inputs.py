@@ -63,13 +63,37 @@ def test_files_are_seen_as_their_pixels_are(options, tmp_path):
         of_files.predict([paths[0], tmp_path / "absent.png"])
 
 
-@pytest.mark.parametrize(("side", "how"), [(100, "larger"), (4, "smaller")])
-def test_a_picture_far_from_the_training_size_gets_a_warning(side, how, tmp_path):
+@pytest.mark.parametrize(
+    ("size", "how"),
+    [((28, 28), "larger"), ((4, 4), "smaller"), ((24, 48), "wider"), ((26, 22), "taller")],
+)
+def test_a_picture_of_another_shape_or_scale_gets_a_warning(size, how, tmp_path):
     model = ck.KernelClassifier(NET, size=8).fit(*stripes(8, side=24))
-    for given in (blobs(1, side), written(tmp_path / "new", blobs(1, side))):
-        with pytest.warns(UserWarning, match=f"{side}×{side}, are far {how}") as caught:
+    images = np.full((1, *size), 200, np.uint8)
+    for given in (images, written(tmp_path / "new", images)):
+        with pytest.warns(UserWarning, match="{}×{}, are {}".format(*size, how)) as caught:
             model.predict(given)
         assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_sizes_that_were_mixed_in_training_may_vary(tmp_path):
+    def pictures(*sizes):
+        return [Image.fromarray(blobs(1, 24, seed=k)[0]).resize(x) for k, x in enumerate(sizes)]
+
+    X, y = pictures((20, 30), (30, 20), (40, 40), (24, 24)), [0, 1, 0, 1]
+    model = ck.KernelClassifier(NET, size=8).fit(X, y)
+    assert len(model.predict(pictures((44, 40), (18, 30)))) == 2
+    with pytest.warns(UserWarning, match="24×24 to 40×40, are all stretched to 8×8"):
+        ck.KernelRegressor(NET, size=8).fit(X, y)
+
+
+def test_one_picture_with_its_channels_first_is_not_read_as_three():
+    images = np.random.default_rng(0).random((6, 3, 12, 12))
+    model = ck.KernelClassifier(NET, size=12).fit(images, Y[:6])
+    with pytest.raises(ValueError, match=r"one picture with its channels first.*X\[None\]"):
+        model.predict(images[0])
+    assert len(model.predict(images[0][..., None])) == 3
 
 
 def test_memory_does_not_grow_with_the_pictures_predicted(monkeypatch):

@@ -41,6 +41,23 @@ def test_a_link_out_of_the_folder_is_refused(inspection, tmp_path):
     assert not (tmp_path / "photo.png").exists()
 
 
+def test_only_maps_are_replaced_and_only_by_whole_ones(inspection, tmp_path):
+    write_maps(tmp_path, inspection, np.arange(6))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def cut_short(self, path, *_, **__):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    with mock.patch.object(Image.Image, "save", cut_short), pytest.raises(OSError, match="space"):
+        write_maps(tmp_path, inspection, np.arange(6))
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    Image.new("L", (4, 4), 7).save(tmp_path / "5.png")
+    with pytest.raises(ValueError, match=r"5\.png would be overwritten"):
+        write_maps(tmp_path, inspection, np.arange(6))
+    assert Image.open(tmp_path / "5.png").size == (4, 4)
+
+
 def test_heat_is_on_one_scale_whatever_the_batch(inspection, tmp_path, monkeypatch):
     write_maps(tmp_path / "together", inspection, np.arange(6))
     monkeypatch.setattr(maps, "_MOST_AT_ONCE", 1)

@@ -75,6 +75,7 @@ class Source:
         from ..data.layout import sole_class
         from ..data.loading import load_framed
         from ..data.pictures import Frame
+        from ..data.resizing import mixed_sizes, warn_of_mixed_sizes
 
         if self.draw is not None and self.train is None:
             raise ValueError("--draw needs --train N, the number of images to draw")
@@ -104,7 +105,11 @@ class Source:
             return replace(split, labels=labels.astype(np.int64)) if is_whole else split
 
         train, test = as_meant(train), None if test is None else as_meant(test)
-        if not regress:
+        if regress:
+            warn_of_mixed_sizes(train.sizes, train.images)
+        else:
+            if mixed := mixed_sizes(train.sizes, train.images):
+                tell(f"{mixed.capitalize()}.")
             warn_of_doubts(train.labels, test.labels if test else None, self.data)
         if self.draw is not None:  # the first N in this order are the subset of N
             train = subset(train, len(train), self.draw)

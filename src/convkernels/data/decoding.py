@@ -1,12 +1,14 @@
-"""Decoding one picture file. Pillow does it, unless it would lose shades or channels."""
+"""Decoding one picture. Pillow does it, unless it would lose shades or channels."""
 
+import io
+import os
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import png, tiff
-from .shades import Picture, check_size, scaled, upright
+from . import dicom, heic, png, tiff
+from .shades import Picture, check_size, opaque, scaled, upright
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,18 +19,23 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _DRAFT_MARGIN = 4  # JPEGs decode at no less than this many times the final size
 _PHOTOGRAPH = 4_000_000  # pixels
 _ORIENTATION, _COLOUR_MAP = 274, 320  # tags
-_CUT = "only the top 8 bits are read; save them as uncompressed TIFF"
+_MAGIC = 132  # bytes that tell the formats apart
 
 
-def decode(path: Path, side: float, eight_bits: bool) -> Picture:
+def is_source(value: object) -> bool:
+    """Whether `decode` takes it: a path, an open file, a file's bytes or a PIL image."""
+    is_open = hasattr(value, "read") or hasattr(value, "getbands")
+    return is_open or isinstance(value, str | os.PathLike | bytes | bytearray)
+
+
+def decode(source: Any, side: float, eight_bits: bool) -> Picture:
     """``side`` is the largest that it will be resized to. See `Frame` for ``eight_bits``."""
-    if not path.is_file():  # opening a pipe would wait for ever
-        raise ValueError("it is missing, a broken link, or no ordinary file")
-    with path.open("rb") as file:
-        is_tiff = file.peek(2)[:2] in (b"II", b"MM")
-        picture = tiff.decode(file, eight_bits) if is_tiff else tiff.Page(0, "")
-        if isinstance(picture, tiff.Page):
-            picture = _with_pillow(file, path, side, eight_bits, *picture)
+    if hasattr(source, "getbands") and not _is_unread(source):
+        source.load()
+        picture = _upright(_shades(source), source)
+    else:
+        with _opened(source) as file:
+            picture = _of_file(file, side, eight_bits)
     if eight_bits and picture.pixels.dtype != np.uint8:
         values = np.rint(picture.pixels)
         if 0 <= values.min() <= values.max() <= 255:
@@ -36,53 +43,93 @@ def decode(path: Path, side: float, eight_bits: bool) -> Picture:
     return picture
 
 
-def _with_pillow(
-    file: IO[bytes], path: Path, side: float, eight_bits: bool, page: int, remark: str
-) -> Picture:
+def _is_unread(image: Any) -> bool:
+    """Whether a PIL image still is just its file, which may hold more than Pillow would read."""
+    has_file = getattr(image, "tile", None) and getattr(image, "fp", None)
+    return bool(has_file) and image.format in (*_FORMATS, "MPO") and image.tell() == 0
+
+
+def _opened(source: Any) -> IO[bytes]:
+    """The caller's own file is left open, and where it was if it can seek."""
+    if isinstance(source, str | os.PathLike):
+        if not Path(source).is_file():  # opening a pipe would wait for ever
+            raise ValueError("it is missing, a broken link, or no ordinary file")
+        return Path(source).open("rb")
+    if isinstance(source, bytes | bytearray):
+        return io.BytesIO(source)
+    file = source.fp if hasattr(source, "getbands") else source
+    if isinstance(file, io.TextIOBase):
+        raise ValueError("it is open as text; open it with the mode 'rb'")
+    if not (hasattr(file, "seekable") and file.seekable()):
+        return io.BytesIO(file.read())
+    place = file.tell()
+    file.seek(0)
+    content = file.read()
+    file.seek(place)
+    return io.BytesIO(content)
+
+
+def _of_file(file: IO[bytes], side: float, eight_bits: bool) -> Picture:
+    start = file.read(_MAGIC)
+    file.seek(0)
+    if dicom.has_magic(start):  # first, since its preamble may be a TIFF's header
+        return dicom.decode(file)
+    if heic.has_magic(start):
+        return heic.decode(file, eight_bits)
+    found = tiff.decode(file, eight_bits) if start[:2] in (b"II", b"MM") else tiff.Page(0, "")
+    return _with_pillow(file, side, eight_bits, *found) if isinstance(found, tiff.Page) else found
+
+
+def _with_pillow(file: IO[bytes], side: float, eight_bits: bool, page: int, remark: str) -> Picture:
     from PIL import Image
 
     Image.init()
+    length = file.seek(0, os.SEEK_END)
     with Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
         image.seek(page)
         width, height = image.size
         check_size(height, width)
         # libjpeg pads missing data with grey, but no 8×8 block takes less than a bit.
-        if image.format == "JPEG" and width * height > 64 * 8 * path.stat().st_size:
+        if image.format == "JPEG" and width * height > 64 * 8 * length:
             raise ValueError(f"its header claims {width}×{height} pixels, more than it holds")
         if image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
             remark = tiff.FIRST_ONLY
-        deep = "" if eight_bits else _deep_colour(image)
-        layout = str(image.tile[0][3]) if image.format == "PNG" else ""
         # A JPEG's draft is four times as quick. It is within a shade or two of what `resize` gives
         # only if the sides are whole blocks, and saves time that matters only in a large one.
         if width * height > _PHOTOGRAPH and width % 8 == height % 8 == 0 and side < width:
             image.draft(None, (round(_DRAFT_MARGIN * side),) * 2)
+        picture = _upright(_loaded(file, image, eight_bits), image)
+    reduction = max(width, height) // max(picture.pixels.shape[:2])
+    return picture._replace(remark=picture.remark or remark, reduction=reduction)
+
+
+def _loaded(file: IO[bytes], image: "ImageFile", eight_bits: bool) -> Picture:
+    """Decode an open image, with the bits and the checks that Pillow would leave out."""
+    if image.format == "PNG":
+        stream = png.Stream(file)
         image.load()
-        if image.format == "PNG":
-            png.check_complete(file, image, layout)
-        if image.format == "TIFF" and image.mode in ("P", "PA"):
-            _widen_palette(image)
-        if image.format == "PNG" and deep in ("RGB", "RGBA"):
-            pixels = png.deep_colour(file, image)
-        else:
-            pixels, remark = np.atleast_3d(_shades(image)), _CUT if deep else remark
-        if image.format != "TIFF":  # which Pillow has turned already
-            try:
-                pixels = upright(pixels, image.getexif().get(_ORIENTATION))
-            except SyntaxError:
-                remark = "the EXIF data is damaged, so any rotation is unknown"
-    return Picture(pixels, pixels.shape[2], remark, max(width, height) // max(pixels.shape[:2]))
+        stream.check_complete(image)
+        if stream.bits == 16 and stream.samples > 1 and not eight_bits:
+            return stream.deep_colour(image)
+        if stream.bits in (2, 4) and image.mode == "L" and "transparency" in image.info:
+            image.info["transparency"] *= 255 // (2**stream.bits - 1)  # as the pixels have been
+    if image.format == "PPM" and image.mode == "RGB" and not eight_bits:
+        match image.tile[0]:
+            case (codec, _, start, (_, int(white))) if white > 255:
+                file.seek(start)
+                samples = _deep_ppm(file.read(), codec == "ppm", (image.height, image.width, 3))
+                return Picture(scaled(samples / white, 32), 3)
+    image.load()
+    if image.format == "TIFF" and image.mode in ("P", "PA"):
+        _widen_palette(image)
+    return _shades(image)
 
 
-def _deep_colour(image: "ImageFile") -> str:
-    """The channels of a PNG or PPM file that Pillow would cut to 8 bits, or "" for any other."""
-    if image.mode in ("RGB", "RGBA") and image.format in ("PNG", "PPM"):
-        match image.tile[0][3]:
-            case str(layout) if ";16" in layout:
-                return layout.partition(";")[0]
-            case (str(layout), int(white)) if white > 255:
-                return layout
-    return ""
+def _deep_ppm(content: bytes, is_binary: bool, shape: tuple[int, int, int]) -> np.ndarray:
+    samples = np.frombuffer(content, ">u2", len(content) // 2) if is_binary else content.split()
+    if len(samples) < (count := int(np.prod(shape))):
+        raise ValueError("it is truncated")
+    return np.array(samples[:count]).astype(np.uint16).reshape(shape)
 
 
 def _widen_palette(image: "ImageFile") -> None:
@@ -92,12 +139,28 @@ def _widen_palette(image: "ImageFile") -> None:
         image.putpalette(colours.T.astype(np.uint8).tobytes())
 
 
-def _shades(image: "Image") -> np.ndarray:
+def _shades(image: "Image") -> Picture:
     from PIL import Image
 
     if image.mode[0] in "IF":
-        return scaled(np.asarray(image), 16)
+        samples = np.asarray(image)[..., None]
+        shades = scaled(samples, 16)
+        if "transparency" in image.info:  # one shade stands for transparent
+            shades[samples == image.info["transparency"]] = 255
+        return Picture(shades, 1)
     if image.has_transparency_data:
-        backdrop = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(backdrop, image.convert("RGBA"))
-    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+        image = image.convert("RGBA")
+        if np.asarray(image.getchannel("A")).max() <= 1:
+            return opaque(np.asarray(image))
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    pixels = np.atleast_3d(np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")))
+    return Picture(pixels, pixels.shape[2])
+
+
+def _upright(picture: Picture, image: "Image") -> Picture:
+    if image.format == "TIFF":  # which Pillow has turned already
+        return picture
+    try:
+        return picture._replace(pixels=upright(picture.pixels, image.getexif().get(_ORIENTATION)))
+    except SyntaxError:
+        return picture._replace(remark="the EXIF data is damaged, so any rotation is unknown")

@@ -25,7 +25,6 @@ _UNREAD = {
     ".mat": "a MATLAB file; read it with scipy.io.loadmat",
     **dict.fromkeys((".h5", ".hdf5"), "an HDF5 file; read it with h5py"),
     ".nii": "a NIfTI volume; read it with nibabel",
-    ".dcm": "a DICOM file; read it with pydicom",
 }
 
 
@@ -83,6 +82,12 @@ def load_framed(
         dataset = _read(path, frame, labelling, channel_axis)
     if labelling.column is not None and not dataset.label_title:
         raise DataError(f"{path} has no table of labels, so no column titled {labelling.column}")
+    is_planes = dataset.train.images.shape[::3] == (3, 1) and dataset.train.labels is None
+    if is_planes and frame.channels == 3 and channel_axis == "auto" and not dataset.resizable:
+        raise DataError(
+            f"{path} could be one colour picture with its channels first, or three grey ones; "
+            "save it as X[None] for the first, or pass --channel-axis -1 for the second"
+        )
     splits = [framed(x, frame, path) for x in (dataset.train, dataset.test) if x is not None]
     return _reconciled(dataset, splits, path)
 

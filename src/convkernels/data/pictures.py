@@ -2,16 +2,17 @@
 
 import logging
 import math
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .._support.files import StrPath
 from .._support.progress import track
 from .decoding import decode
 from .errors import DataError, listing, warn
@@ -21,10 +22,9 @@ from .shades import TOO_LARGE, Picture
 DEFAULT_SIDE = 32
 _PROBED = 9  # pictures whose shapes stand for them all
 
-# HEIC is listed so that a phone's pictures are named as unreadable, not left out.
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif", ".hif", ".dcm", ".dicom"),
 )
 _TOO_BRIGHT = (
     "values go far beyond white, which is 1.0 in floating point and 65,535 in deep integers, "
@@ -56,11 +56,15 @@ class Frame:
 FULL_SIZE = Frame(side_for=lambda count: math.inf, own_shape=True)  # nothing is shrunk unasked
 
 
-def read_files(paths: Sequence[StrPath], frame: Frame) -> tuple[np.ndarray, ...]:
-    """Decode picture files as the commands do. The results are those of `read`."""
-    if len(paths) == 0:
+def read_files(files: Sequence[Any], frame: Frame) -> tuple[np.ndarray, ...]:
+    """Decode paths, open files or PIL images as the commands would. The results are `read`'s."""
+    if len(files) == 0:
         raise DataError("the list of picture files is empty")
-    return read(Path(), [str(Path(path).expanduser()) for path in paths], frame, len(paths))
+    sources = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in files]
+    names = [str(x) if isinstance(x, Path) else f"X[{k}]" for k, x in enumerate(sources)]
+    images, sizes, failures = read_some(Path(), names, frame, len(names), sources)
+    refuse(Path(), failures, len(names))
+    return images, sizes
 
 
 def read(root: Path, names: list[str], frame: Frame, training: int) -> tuple[np.ndarray, ...]:
@@ -84,15 +88,23 @@ def refuse(root: Path, failures: dict[str, str], total: int) -> None:
 
 
 def read_some(
-    root: Path, names: list[str], frame: Frame, training: int
+    root: Path, names: list[str], frame: Frame, training: int, sources: Sequence[Any] = ()
 ) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
-    """`read` for those that can be read, and the cause for each of the others."""
+    """`read` for those that can be read, and the cause for each of the others.
+
+    ``sources`` take the place of the files of those names.
+    """
+    own = dict(zip(names, sources, strict=False))
+
+    def decoded(name: str, side: float) -> Picture:
+        return decode(own.get(name, root / name), side, frame.eight_bits)
+
     side, early = frame.side_for(training), dict[str, Picture]()
     if frame.own_shape and frame.size is None:
         with _quietly():
             for name in names[: training : -(-training // _PROBED)]:
                 with suppress(Exception):  # it will fail again below, and be reported with the rest
-                    early[name] = decode(root / name, 2 * side, frame.eight_bits)
+                    early[name] = decoded(name, 2 * side)
     target = frame.size or _typical([each.pixels.shape for each in early.values()], side)
     resized: list[Picture] = []
     small: list[Picture] = []  # at their own size, in case all turn out to share it
@@ -100,9 +112,7 @@ def read_some(
     with track("Reading pictures", len(names)) as advance, _quietly():
         for name in names:
             try:
-                picture = early.pop(name, None) or decode(
-                    root / name, max(target), frame.eight_bits
-                )
+                picture = early.pop(name, None) or decoded(name, max(target))
             except Exception as error:  # decoders raise many kinds
                 failures[name] = _cause(error)
             else:
@@ -173,7 +183,7 @@ def _quietly() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="PIL")
+            warnings.filterwarnings("ignore", module="PIL|pydicom")
             yield
     finally:
         logger.removeHandler(handler)

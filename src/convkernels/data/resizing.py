@@ -6,10 +6,12 @@ from itertools import product
 import numpy as np
 
 from .._support.checks import MAX_SIDE, whole
-from .errors import DataError
+from .errors import DataError, warn
 from .streams import check_memory
 
 Size = int | tuple[int, int]
+
+NOTICED = 1.05  # the least ratio of two sides, or two shapes, that is worth a word
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
@@ -27,6 +29,23 @@ def shrunk(image_shape: tuple[int, ...], side: float) -> tuple[int, int]:
     height, width = image_shape[:2]
     factor = min(side / math.sqrt(height * width), MAX_SIDE / max(height, width), 1)
     return max(round(height * factor), 1), max(round(width * factor), 1)
+
+
+def mixed_sizes(sizes: np.ndarray | None, images: np.ndarray) -> str:
+    """What to say of ``images`` that were made from pictures of these (N, 2) ``sizes``, or ""."""
+    if sizes is None or (sizes.max(axis=0) <= NOTICED * sizes.min(axis=0)).all():
+        return ""
+    areas = sizes.prod(axis=1)
+    order = np.lexsort((sizes[:, 0], areas))
+    return "the pictures, of {}×{} to {}×{}, are all stretched to {}×{}".format(
+        *sizes[order[0]], *sizes[order[-1]], *images.shape[1:3]
+    )
+
+
+def warn_of_mixed_sizes(sizes: np.ndarray | None, images: np.ndarray) -> None:
+    """For measurements, which often depend on the scale."""
+    if mixed := mixed_sizes(sizes, images):
+        warn(f"{mixed}; to measure counts or sizes, crop them to one size at one scale")
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:

@@ -39,10 +39,21 @@ def scaled(samples: np.ndarray, bits: int) -> np.ndarray:
     return np.rint(samples * np.float32(255 / (2**bits - 1))).astype(np.uint8)
 
 
-def over_white(pixels: np.ndarray, alpha: np.ndarray, premultiplied: bool = False) -> np.ndarray:
+def opaque(shades: np.ndarray, premultiplied: bool = False) -> Picture:
+    """Lay a picture whose last channel is alpha over white.
+
+    Some programs leave alpha at 0 throughout, and then the colours are the picture.
+    """
+    pixels, alpha, remark = shades[..., :-1], shades[..., -1:], ""
+    if alpha.max() <= 1:
+        if (pixels != pixels[0, 0]).any():
+            return Picture(pixels, pixels.shape[2])
+        remark = "every pixel is transparent, so the picture is blank"
     cover = alpha / np.float32(255)
     values = (pixels if premultiplied else pixels * cover) + 255 * (1 - cover)
-    return np.rint(values).clip(0, 255).astype(np.uint8) if pixels.dtype == np.uint8 else values
+    if pixels.dtype == np.uint8:
+        values = np.rint(values).clip(0, 255).astype(np.uint8)
+    return Picture(values, pixels.shape[2], remark)
 
 
 def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:

@@ -6,18 +6,20 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .shades import Picture, check_size, over_white, scaled, upright
+from .shades import Picture, check_size, opaque, scaled, upright
 
 FIRST_ONLY = (
     "only the first of several pages or frames is read, thumbnails apart; if those are channels, "
     "save them as an ImageJ or OME TIFF that says so"
 )
 
-_WHITE_IS_ZERO, _GREY, _RGB = 0, 1, 2  # the tag PhotometricInterpretation
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE = 0, 1, 2, 3  # the tag PhotometricInterpretation
 _PREMULTIPLIED, _ALPHA = 1, 2  # the tag ExtraSamples
 _BUILT_IN = (1, 8, 32773, 32946, 34925)  # the tag Compression: none, Deflate, PackBits, LZMA
 _PILLOWS = (2, 3, 4, 6)  # fax and old JPEG, which not every release of imagecodecs has
 _THUMBNAIL_OR_MASK = 0b101  # the tag NewSubfileType
+_NO_DATA = 42113  # GDAL's tag
+_USUAL_MARKS = -9999, -32767, -32768  # of no data
 _MOST_UNNAMED = 16  # channels, along an axis that the file doesn't name
 _INSTALL = "install the extra `codecs` (pip install imagecodecs)"
 _BAND_AS_ALPHA = (
@@ -53,11 +55,16 @@ def decode(file: IO[bytes], eight_bits: bool) -> Picture | Page:
         if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
             raise ValueError("it is damaged: its size needs more strips or tiles than it has")
 
+        if page.photometric == _PALETTE and page.bitspersample > 8 and not stained:
+            if not _has_codec(page):
+                raise ValueError(f"to read its palette and compression, {_INSTALL}")
+            colours = scaled(page.colormap.T[page.asarray()], 16)
+            return Picture(upright(colours, page.tags.valueof("Orientation")), 3, remark)
         if page.photometric > _RGB and not stained:  # palettes, CMYK, JPEG's YCbCr
             cut = page.bitspersample > 8
             return _page(page, "only the top 8 bits are read; save them as RGB" if cut else remark)
         if not _has_codec(page):
-            if stained or not _pillow_can(page):
+            if stained or not _pillow_can(page) or _no_data_mark(page) is not None:
                 raise ValueError(f"to read its compression, {_INSTALL}")
             cut = page.photometric == _RGB and page.bitspersample > 8 and not eight_bits
             lost = f"only the top 8 bits are read; for all of them, {_INSTALL}"
@@ -96,6 +103,7 @@ def _interpret(samples: np.ndarray, page: Any, eight_bits: bool) -> Picture:
     colours, bits = 3 if page.photometric == _RGB else 1, page.bitspersample
     if samples.dtype.kind == "c":
         raise ValueError("its values are complex; save their magnitudes")
+    samples, remark = _filled(samples, _no_data_mark(page))
     if eight_bits and colours == 3 and samples.dtype == np.uint16:
         samples, bits = samples >> 8, 8  # as Pillow cuts colour
     pixels = scaled(samples, bits)
@@ -105,10 +113,39 @@ def _interpret(samples: np.ndarray, page: Any, eight_bits: bool) -> Picture:
     if page.photometric == _WHITE_IS_ZERO:
         pixels = 255 - pixels
     if not alphas:
-        return Picture(pixels, colours)
-    pixels = over_white(pixels, alpha, roles[alphas[0] - colours] == _PREMULTIPLIED)
+        return Picture(pixels, colours, remark)
+    laid = opaque(np.dstack([pixels, alpha]), roles[alphas[0] - colours] == _PREMULTIPLIED)
     is_band = ((alpha != 0) & (alpha != 255)).mean() > 0.5 and alpha.min() < alpha.max()
-    return Picture(pixels, colours, _BAND_AS_ALPHA if is_band else "")
+    return Picture(laid.pixels, colours, _BAND_AS_ALPHA if is_band else laid.remark or remark)
+
+
+def _no_data_mark(page: Any) -> float | None:
+    """The value that a GeoTIFF gives to unmeasured pixels, unless it is just black or a byte."""
+    if (text := page.tags.valueof(_NO_DATA)) is None or page.bitspersample <= 8:
+        return None
+    try:
+        return float(str(text).replace(",", ".")) or None
+    except ValueError:
+        return None
+
+
+def _filled(samples: np.ndarray, mark: float | None) -> tuple[np.ndarray, str]:
+    """Give the pixels that have no data their band's mean. Also return what to say of it."""
+    if mark is None:
+        if samples.dtype.kind in "if" and (least := float(samples.min())) in _USUAL_MARKS:
+            return samples, f"some pixels are {least:.0f}; if that means no data, tag or fill them"
+        return samples, ""
+    if samples.dtype.kind == "f":  # the tag is text, and may be rounded
+        missing = np.isnan(samples) | np.isclose(samples.astype(float), mark, rtol=1e-5, atol=0)
+    else:
+        missing = samples == mark
+    if not missing.any():
+        return samples, ""
+    if missing.all(axis=(0, 1)).any():
+        raise ValueError("a whole band has the no-data value")
+    means = samples.mean(axis=(0, 1), dtype=float, where=~missing)
+    filled = np.where(missing, means.astype(samples.dtype), samples)
+    return filled, "pixels with the no-data value are filled with the mean of the others"
 
 
 def _extra_samples(page: Any) -> tuple[int, ...]:

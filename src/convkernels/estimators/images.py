@@ -2,16 +2,17 @@
 
 import copy
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._support.images import IMAGES, VECTORS, as_inputs, without_tensors
+from ..data.decoding import is_source
 from ..data.pictures import Frame, read_files
+from ..data.resizing import warn_of_mixed_sizes
 from ..exact.shapes import axes_of
 from ..learning.model import Intake
 from .inputs import is_flat, unflatten
@@ -27,24 +28,31 @@ class ImageEstimator(BaseEstimator):
     def _training_images(self, X: Any, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the images, and if X names files, the sizes that those have."""
         self.__dict__.pop("feature_names_in_", None)  # of an earlier fit
-        if _are_paths(X):
+        if _are_files(X):
             images, sizes = read_files(list(X), frame)
+            if is_regressor(self):
+                warn_of_mixed_sizes(sizes, images)
             return images, sizes
         return self._images(X, True, frame.own_shape or frame.size is not None, frame.size), None
 
     def _test_images(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if _are_paths(X):
+        if _are_files(X):
             return self._intake.admit(*read_files(list(X), self._intake.frame))
         shape: tuple[int, ...] = getattr(X, "shape", ())
         has_channels = len(shape) == 3 and shape[2] <= 4 < self.image_shape_[1] / 2
         if has_channels and self.image_shape_[0] > 1:  # a batch of signals has three axes too
             raise ValueError(f"X, of shape {tuple(shape)}, is one picture; pass [X] or X[None]")
+        if len(shape) == 3 and shape[0] == self.image_shape_[2] > 1 and self.image_shape_[0] > 1:
+            raise ValueError(
+                f"X, of shape {tuple(shape)}, could be one picture with its channels first, or "
+                f"{shape[0]} grey ones; pass X[None] for the first, or X[..., None] for the second"
+            )
         return self._intake.admit(self._images(X, False, self._intake.resizes))
 
     def _given_size(self, X: Any) -> tuple[int, int]:
         """The (H, W) of X's images. Files may differ, and have the model's."""
-        shape = self.image_shape_ if _are_paths(X) else self._images(X, False, True).shape[1:]
+        shape = self.image_shape_ if _are_files(X) else self._images(X, False, True).shape[1:]
         return shape[0], shape[1]
 
     def _images(self, X: Any, reset: bool, any_size: bool = False, size: Any = None) -> np.ndarray:
@@ -95,14 +103,15 @@ class ImageEstimator(BaseEstimator):
 
 def is_table(X: Any) -> bool:
     """Whether X has flat rows of numbers."""
-    return not _are_paths(X) and is_flat(without_tensors(X, "X"))
+    return not _are_files(X) and is_flat(without_tensors(X, "X"))
 
 
-def _are_paths(X: Any) -> bool:
-    if isinstance(X, str | os.PathLike):
+def _are_files(X: Any) -> bool:
+    """Whether X lists paths, open files, files' bytes or PIL images."""
+    if is_source(X) and not hasattr(X, "shape"):  # some arrays on disk can `read` too
         raise TypeError(
-            f"X is the one path {str(X)!r}; pass a list of picture files, or read a folder with "
-            "convkernels.data.load"
+            "X is one path, file or picture; pass a list of picture files, such as [X], or read a "
+            "folder with convkernels.data.load"
         )
     is_list = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
-    return is_list and len(X) > 0 and all(isinstance(each, str | os.PathLike) for each in X)
+    return is_list and len(X) > 0 and all(map(is_source, X))

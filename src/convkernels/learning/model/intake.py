@@ -7,26 +7,31 @@ import numpy as np
 
 from ..._support.warnings import warn
 from ...data.pictures import Frame
-from ...data.resizing import stretched, with_channels
+from ...data.resizing import NOTICED, stretched, with_channels
 
-_FAR = 3  # times the training pictures' side, or a third of it
+_FAR = 3  # a ratio of sides, or of shapes, that is unusual however varied the training pictures
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Intake:
+    """The shape and the shades of a model's pictures, and the sizes that they came in."""
+
     shape: tuple[int, ...]  # (H, W, C)
     peak: float  # the largest training pixel. With 0 the scale is not checked.
     eight_bits: bool  # whether the training pixels were bytes
     resizes: bool  # or else images of another shape are refused
-    sides: tuple[float, float] | None = None  # the least and most of the pictures, as they came
+    sides: Range | None = None  # the least and most √(H W) of the pictures, as they came
+    aspects: Range | None = None  # and of their H / W
 
     @classmethod
     def of(cls, images: np.ndarray, resizes: bool, sizes: np.ndarray | None) -> Self:
         """``images`` are as the kernel takes them, and ``sizes`` (N, 2) as they were given."""
         sizes = np.array([images.shape[1:3]]) if sizes is None else sizes
-        sides, eight_bits = np.sqrt(np.prod(sizes, axis=1, dtype=float)), images.dtype == np.uint8
-        extremes = float(sides.min()), float(sides.max())
-        return cls(images.shape[1:], float(images.max()), eight_bits, resizes, extremes)
+        sides, aspects = ((float(x.min()), float(x.max())) for x in _sides_and_aspects(sizes))
+        eight_bits = images.dtype == np.uint8
+        return cls(images.shape[1:], float(images.max()), eight_bits, resizes, sides, aspects)
 
     @property
     def frame(self) -> Frame:
@@ -37,8 +42,11 @@ class Intake:
 
     def admit(self, images: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
         """Return (N, H, W, C) images in the model's shape. ``sizes`` are those of their files."""
+        if sizes is None and self.resizes and images.shape[1:3] != self.shape[:2]:
+            sizes = np.array([images.shape[1:3]])
+        if sizes is not None:
+            self._warn_of_size(sizes)
         if self.resizes:
-            self._warn_of_size(np.array([images.shape[1:3]]) if sizes is None else sizes)
             images = stretched(images, *self.shape[:2])
             if {images.shape[3], self.shape[2]} == {1, 3}:
                 images = with_channels(images, self.shape[2], "X")
@@ -57,16 +65,34 @@ class Intake:
         return images
 
     def _warn_of_size(self, sizes: np.ndarray) -> None:
+        """Say so if pictures are stretched otherwise than the training pictures were."""
         if self.sides is None:
             return
-        sides, (least, most) = np.sqrt(np.prod(sizes, axis=1, dtype=float)), self.sides
-        for far, how, usual in (
-            (sides > _FAR * most, "larger", most),
-            (sides < least / _FAR, "smaller", least),
-        ):
-            if far.any():
+        (side,), (aspect,) = _sides_and_aspects(np.array([self.shape[:2]]))
+        # An older file has no shapes, but pictures that were not resized had the model's.
+        usual = self.aspects or ((aspect, aspect) if np.allclose(self.sides, side) else None)
+        sides, aspects = _sides_and_aspects(sizes)
+        wider, taller = _beyond(aspects, usual) if usual else ([], [])
+        smaller, larger = _beyond(sides, self.sides)
+        odd = {"wider": wider, "taller": taller, "larger": larger, "smaller": smaller}
+        for how, rows in odd.items():
+            if len(rows):
                 warn(
-                    "some pictures, such as one of {}×{}, are far {} than the training pictures, "
-                    "whose side was about {:.0f}. They are resized whole, so check that they show "
-                    "the subject at the same scale".format(*sizes[far][0], how, usual)
+                    "some pictures, such as one of {}×{}, are {} than the training pictures, and "
+                    "are stretched whole to {}×{}. That changes the scale of what they show; crop "
+                    "them if it matters, as it does for counts and sizes".format(
+                        *sizes[rows[0]], how, *self.shape[:2]
+                    )
                 )
+                return
+
+
+def _sides_and_aspects(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.sqrt(np.prod(sizes, axis=1, dtype=float)), sizes[:, 0] / sizes[:, 1]
+
+
+def _beyond(values: np.ndarray, usual: Range) -> tuple[np.ndarray, np.ndarray]:
+    """The rows below and above a range. One that is wide is allowed half its width again."""
+    least, most = usual
+    margin = min(NOTICED * (most / least) ** 0.5, _FAR)
+    return np.flatnonzero(values < least / margin), np.flatnonzero(values > most * margin)
