@@ -13,7 +13,7 @@ Size = int | tuple[int, int]
 
 NOTICED = 1.05  # the least ratio of two sides, or two shapes, that is worth a word
 
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 def as_size(size: Size) -> tuple[int, int]:
@@ -100,7 +100,7 @@ def with_channels(images: np.ndarray, channels: int, where: object) -> np.ndarra
         )
     grey = np.empty((*images.shape[:3], 1), images.dtype)
     for index, image in enumerate(images):  # all at once, they would take 8 bytes a pixel
-        grey[index, ..., 0] = _cast(np.einsum("hwc,c->hw", image, _LUMA), images.dtype)
+        grey[index, ..., 0] = _cast(np.einsum("hwc,c->hw", image, LUMA), images.dtype)
     return grey
 
 

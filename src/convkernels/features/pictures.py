@@ -112,7 +112,7 @@ def resized(images: np.ndarray, size: Size) -> np.ndarray:
     down = rows @ images.astype(dtype, copy=False).reshape(len(images), images.shape[1], -1)
     planes = down.reshape(len(images), size[0], -1, images.shape[3]).swapaxes(2, 3)
     across = planes.reshape(-1, images.shape[2]) @ cols.T
-    return np.ascontiguousarray(across.reshape(*planes.shape[:3], -1).swapaxes(2, 3))
+    return across.reshape(*planes.shape[:3], -1).swapaxes(2, 3).copy()
 
 
 @lru_cache(maxsize=64)

@@ -17,6 +17,7 @@ from ..gp.matrix import spans
 from .checkpoints import Checkpoint
 from .equivariance import Action
 from .pictures import Pictures, resized, spread
+from .renderer import Renderer, overridable
 from .stage import Block, Grid
 from .transformers_models import first_line
 
@@ -73,7 +74,8 @@ class Backbone(Grid):
         return Action.none(self.shape[2])
 
     def __call__(self, pictures: Pictures) -> Any:
-        runtime, views, grids = pictures.runtime, GROUPS[self.symmetry], []
+        runtime, renderer = pictures.runtime, pictures.renderer
+        views, grids = GROUPS[self.symmetry], []
         with _turn:
             network = _network(self.checkpoint)
             room = min(_BATCH_BYTES[_device(runtime)], memory_budget(runtime.memory) / 4)
@@ -82,9 +84,10 @@ class Backbone(Grid):
             shades = resized(pictures.images[rows], self.size)
             shades = (shades - self.black) / (self.white - self.black)
             with _turn:
-                total = sum(unview(network(view(shades, v), self.local, runtime), v) for v in views)
+                seen = (network(view(shades, v), self.local, runtime, renderer) for v in views)
+                total = sum(map(unview, seen, views))
             grids.append(total / np.float32(len(views)))
-        return pictures.renderer.upload(np.concatenate(grids))
+        return renderer.upload(np.concatenate(grids))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +129,14 @@ class Network:
         height, width = (step * max(round(min(side, 1024) / step), 1) for side in wanted)
         return height, width
 
-    def __call__(self, shades: np.ndarray, local: bool, runtime: Runtime) -> np.ndarray:
+    def __call__(self, shades: Any, local: bool, runtime: Runtime, renderer: Renderer) -> Any:
         """Return the grid, (N, h, w, C), of (N, H, W, 1 or 3) pictures with pixels from 0 to 1.
 
         That of the last layer has a mean of unit length, and beside it any class token.
         """
         rgb = np.broadcast_to(shades, (*shades.shape[:3], 3))
         pixels = np.moveaxis(rgb @ self.matrix + self.offset, 3, 1).astype(np.float32, order="C")
-        if not np.isfinite(state := self._state(pixels, local, runtime)).all():
-            raise ValueError("the backbone gives NaN; its weights may be damaged")
+        state = hidden_state(renderer, self, pixels, local, runtime)
         token, grid = self._as_grid(state, shades.shape[1:3])
         if local:
             return grid / _lengths(grid)
@@ -144,25 +146,33 @@ class Network:
         token = np.broadcast_to((token / _lengths(token))[:, None, None], grid.shape)
         return np.concatenate([token, grid], axis=3)
 
-    def _state(self, pixels: np.ndarray, local: bool, runtime: Runtime) -> np.ndarray:
+    def state(self, pixels: np.ndarray, local: bool, runtime: Runtime) -> np.ndarray:
+        """Run `layer` on (N, 3, H, W) pixels."""
         import torch
 
         device, threads = _device(runtime), torch.get_num_threads()
         torch.set_num_threads(min(threads, thread_count(runtime.n_jobs)))
         try:
-            model, inputs = self.model.to(device), torch.from_numpy(pixels).to(device)
+            self.model.to(device)
             with torch.inference_mode():
-                output = model(pixel_values=inputs, output_hidden_states=local, return_dict=True)
+                state = self.layer(torch.from_numpy(pixels).to(device), local).cpu().numpy()
         except torch.cuda.OutOfMemoryError:
             raise MemoryError(
                 "the GPU has no room for the backbone; use the back end cpu"
             ) from None
         finally:
             torch.set_num_threads(threads)
+        if not np.isfinite(state).all():
+            raise ValueError("the backbone gives NaN; its weights may be damaged")
+        return state
+
+    def layer(self, inputs: Any, local: bool) -> Any:
+        """Return the output of the layer that is used, as PyTorch's tensor."""
+        output = self.model(pixel_values=inputs, output_hidden_states=local, return_dict=True)
         if not local:
-            return output.last_hidden_state.cpu().numpy()
+            return output.last_hidden_state
         # Two thirds of the way through a transformer, and the second of four stages.
-        return output.hidden_states[max(2 * (len(output.hidden_states) - 1) // 3, 1)].cpu().numpy()
+        return output.hidden_states[max(2 * (len(output.hidden_states) - 1) // 3, 1)]
 
     def _as_grid(self, state: np.ndarray, size: tuple[int, ...]) -> tuple[Any, np.ndarray]:
         if state.ndim == 4:
@@ -173,6 +183,13 @@ class Network:
 
 
 _network = lru_cache(maxsize=2)(Network)
+
+
+@overridable
+def hidden_state(
+    renderer: Renderer, network: Network, pixels: Any, local: bool, runtime: Runtime
+) -> Any:
+    return network.state(pixels, local, runtime)
 
 
 @lru_cache(maxsize=8)
@@ -187,7 +204,8 @@ def _check_grid(checkpoint: Checkpoint, local: bool) -> None:
         trials = np.random.default_rng(0).uniform(0.2, 0.4, (1, height, width, 3)).repeat(6, 0)
         for trial, quarter in zip(trials[2:], _quarters(height, width), strict=True):
             trial[quarter] = 1.0, 0.9, 0.0
-        first, again, *changed = (network(x[None], local, Runtime("cpu"))[0] for x in trials)
+        here = Runtime("cpu"), Renderer()
+        first, again, *changed = (network(x[None], local, *here)[0] for x in trials)
         if not np.allclose(first, again, atol=1e-3):
             raise ValueError("its output is random")
         changes = np.linalg.norm(changed - first, axis=3)

@@ -69,11 +69,16 @@ class PatchFeatures:
         return height - self.size + 1, width - self.size + 1, 2 * len(self._fitted())
 
     @property
+    def chunks(self) -> list[slice]:
+        """The filters of each `chunk`."""
+        return [slice(start, start + _CHUNK) for start in range(0, len(self._fitted()), _CHUNK)]
+
+    @property
     def chunk_count(self) -> int:
-        return -(-len(self._fitted()) // _CHUNK)
+        return len(self.chunks)
 
     def chunk(self, images: Any, index: int, xp: Any = np) -> Any:
-        filters = xp.asarray(self._fitted()[index * _CHUNK :][:_CHUNK], images.dtype)
+        filters = xp.asarray(self._fitted()[self.chunks[index]], images.dtype)
         count, height, width = len(images), *(side - self.size + 1 for side in images.shape[1:3])
         taps = [images[:, i : i + height, j : j + width] for i, j in np.ndindex(filters.shape[1:3])]
         windows = xp.concatenate(taps, axis=-1).reshape(count * height * width, -1)

@@ -43,7 +43,7 @@ class ZCA:
             )
         covariance = np.zeros((images[0].size,) * 2)
         for start in range(0, len(images), _CHUNK):
-            rows = _unit_rows(images[start : start + _CHUNK])
+            rows = unit_rows(images[start : start + _CHUNK])
             covariance += rows.T @ rows
         mirror = np.arange(images[0].size).reshape(images.shape[1:])[:, ::-1].ravel()
         covariance = (covariance + covariance[np.ix_(mirror, mirror)]) / (2 * len(images))
@@ -61,10 +61,11 @@ class ZCA:
                 f"this ZCA was fitted on images of {len(self.matrix):,} values, and these have "
                 f"{images[0].size:,}"
             )
-        return (_unit_rows(images) @ self.matrix).reshape(images.shape)
+        return (unit_rows(images) @ self.matrix).reshape(images.shape)
 
 
-def _unit_rows(images: np.ndarray) -> np.ndarray:
+def unit_rows(images: np.ndarray) -> np.ndarray:
+    """Each image as a row, with a mean of 0 and a length of 1."""
     rows = images.reshape(len(images), -1).astype(np.float64)
     noise = 1e-12 * np.abs(rows).max(axis=1, keepdims=True)  # what centring leaves of a flat image
     rows -= rows.mean(axis=1, keepdims=True)

@@ -24,14 +24,19 @@ class Intake:
     resizes: bool  # or else images of another shape are refused
     sides: Range | None = None  # the least and most √(H W) of the pictures, as they came
     aspects: Range | None = None  # and of their H / W
+    dtype: str | None = None  # of the training pixels. Older files lack it.
 
     @classmethod
     def of(cls, images: np.ndarray, resizes: bool, sizes: np.ndarray | None) -> Self:
         """``images`` are as the kernel takes them, and ``sizes`` (N, 2) as they were given."""
         sizes = np.array([images.shape[1:3]]) if sizes is None else sizes
         sides, aspects = ((float(x.min()), float(x.max())) for x in _sides_and_aspects(sizes))
-        eight_bits = images.dtype == np.uint8
-        return cls(images.shape[1:], float(images.max()), eight_bits, resizes, sides, aspects)
+        peak, dtype = float(images.max()), images.dtype.name
+        return cls(images.shape[1:], peak, dtype == "uint8", resizes, sides, aspects, dtype)
+
+    @property
+    def pixel_type(self) -> np.dtype:
+        return np.dtype(self.dtype or ("uint8" if self.eight_bits else "float32"))
 
     @property
     def frame(self) -> Frame:

@@ -8,6 +8,7 @@ each run's squared norm under 2¹⁵, which by Cauchy–Schwarz bounds the true 
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -18,7 +19,7 @@ from .threads import aligned_empty
 
 TERMS = 64  # a row's length is a multiple of this: two runs, whose pairs of terms alternate
 
-_LEVELS = 90  # on each side of 0, so that two products of (level + 90) and a level fit in 16 bits
+LEVELS = 90  # on each side of 0, so that two products of (level + 90) and a level fit in 16 bits
 _RUN_NORM = 2**7.5 - 32**0.5 / 2 - 0.1  # rounding 32 terms adds at most √32 / 2
 _DEPTH = 2048  # terms at a time, so that a tile's rows stay in the first cache
 _BLOCK = 128  # columns at a time, so that their panels stay in the second
@@ -29,13 +30,13 @@ def is_quick() -> bool:
     return _has(host(), "avx2")
 
 
-def rounded(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rounded(rows: Any, xp: Any = np) -> tuple[Any, Any]:
     """Levels as int8, and each row's step between levels. A row's length is a multiple of TERMS."""
     peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
     rows = rows / np.where(peaks > 0, peaks, 1)
-    runs = np.eye(2, dtype=rows.dtype)[np.arange(TERMS) // 2 % 2]
+    runs = xp.asarray(np.eye(2, dtype=rows.dtype)[np.arange(TERMS) // 2 % 2])
     squares = (np.square(rows).reshape(-1, TERMS) @ runs).reshape(len(rows), -1)
-    steps = np.maximum(np.sqrt(squares.max(axis=1, keepdims=True)) / _RUN_NORM, 1 / _LEVELS)
+    steps = np.maximum(np.sqrt(squares.max(axis=1, keepdims=True)) / _RUN_NORM, 1 / LEVELS)
     rows /= steps
     return np.rint(rows, out=rows).astype(np.int8), (peaks * steps)[:, 0]
 
@@ -65,7 +66,7 @@ def multiply(levels: np.ndarray, right: Panels) -> np.ndarray:
     left = np.zeros((len(out), min(right.terms, _DEPTH)), np.uint8)
     for start in range(0, right.terms, _DEPTH):
         part = levels[:, start : start + _DEPTH]
-        np.add(part.view(np.uint8), _LEVELS, out=left[:count, : part.shape[1]])
+        np.add(part.view(np.uint8), LEVELS, out=left[:count, : part.shape[1]])
         panels = right.words[:, start // TERMS :]
         addresses = (each.ctypes.data for each in (left, panels, out))
         _multiplier(host())(*addresses, *out.shape, part.shape[1], left.shape[1], panels.strides[0])
@@ -131,7 +132,7 @@ class _Integers:
 def _offsets(target: Target) -> Callable[..., None]:
     integers = _Integers(target, 2)
     m, step = integers.m, 4 * integers.width
-    zeros = m.constant(float(np.full(4, _LEVELS, np.uint8).view(np.float32)[0]))
+    zeros = m.constant(float(np.full(4, LEVELS, np.uint8).view(np.float32)[0]))
     with m.loop(m.arguments[0], m.arguments[1], step * (TERMS // 4 + 1)) as run:
         total = m.constant(0.0)
         for k in range(TERMS // 4):
