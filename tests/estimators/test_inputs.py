@@ -98,13 +98,15 @@ def test_one_picture_with_its_channels_first_is_not_read_as_three():
 
 def test_memory_does_not_grow_with_the_pictures_predicted(monkeypatch):
     monkeypatch.setattr(one_model, "_BATCH_PICTURES", 32)
-    model, peaks = ck.KernelRegressor(**QUICK).fit(*measured(20)), []
+    # Threads' peaks add up only if they happen to coincide, which is likelier in a longer run.
+    model, peaks = ck.KernelRegressor(**QUICK, n_jobs=1).fit(*measured(20)), []
+    model.predict(blobs(1), return_std=True)  # what is made once would hide growth
     for images in (blobs(64), blobs(512)):
         tracemalloc.start()
         model.predict(images, return_std=True)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
+    assert peaks[1] < 1.05 * peaks[0]
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -15,6 +15,8 @@ GB = 10**9
         ("0::/a/b", {"a/memory.max": 8, "a/b/memory.max": 4, "other/memory.max": 2}, 3),
         ("0::/a:b.scope", {"a:b.scope/memory.high": 5}, 4),
         ("0::/a", {"a/memory.max": 8, "a/memory.stat": f"anon {3 * GB}\nfile {4 * GB}\n"}, 5),
+        ("0::/", {"memory.max": 8, "memory.stat": f"anon {GB}\nshmem {4 * GB}\n"}, 3),
+        ("", {"memory/memory.limit_in_bytes": 8, "memory/memory.stat": f"total_shmem {6 * GB}"}, 2),
         ("5:cpu:/x\n4:memory:/job/step", {"memory/job/memory.limit_in_bytes": 6}, 5),
         ("4:memory:/docker/unseen", {"memory/memory.limit_in_bytes": 3}, 2),
         ("", {"memory.max": 3}, 2),

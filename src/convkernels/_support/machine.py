@@ -47,9 +47,13 @@ def _memory_cgroups() -> Iterator[Path]:
 
 
 def _held(group: Path) -> int:
-    """The bytes of all of a cgroup's processes, less cached files, which give way."""
+    """The bytes of all of a cgroup's processes, less cached files, which give way.
+
+    Files that exist only in memory, as in /dev/shm or a tmpfs, don't.
+    """
     counts = dict(line.partition(" ")[::2] for line in _text(group / "memory.stat").splitlines())
-    return int(counts.get("anon", counts.get("total_rss", 0)))
+    names = ("anon", "shmem") if "anon" in counts else ("total_rss", "total_shmem")  # version 2, 1
+    return sum(int(counts.get(name, 0)) for name in names)
 
 
 def _text(path: Path) -> str:

@@ -1,43 +1,83 @@
-"""A limit on BLAS's threads that several of the caller's threads can hold at once."""
+"""A limit on BLAS's threads that several of the caller's threads can hold at once.
+
+Some libraries have one setting for the process, and others, such as MKL, one for each thread.
+"""
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 _lock = threading.Lock()
 _limits: list[int] = []  # those in force
-_originals: list[int] = []  # each library's threads before the first of them
+_originals: list[int] = []  # each shared library's threads before the first of them
 
 
 @contextmanager
 def blas_limit(threads: int) -> Iterator[None]:
     """Let BLAS use at most so many threads inside the block, and never more than it had."""
     with _lock:
+        shared, own = _libraries()
         if not _limits:
-            _originals[:] = [library.num_threads for library in _libraries()]
+            _originals[:] = [library.num_threads for library in shared]
         _limits.append(threads)
         _apply()
+    before = [library.num_threads for library in own]
     try:
+        for library, count in zip(own, before, strict=True):
+            _set(library, min(count, threads))
         yield
     finally:
+        for library, count in zip(own, before, strict=True):
+            _set(library, count)
         with _lock:
             _limits.remove(threads)
             _apply()
 
 
+def limit_worker() -> None:
+    """A pool's initializer inside ``blas_limit(1)``, which may not reach new threads."""
+    with _lock:
+        for library in _libraries()[1]:
+            _set(library, 1)
+
+
 def _apply() -> None:
-    for library, original in zip(_libraries(), _originals, strict=True):
-        library.set_num_threads(min([original, *_limits]))
-        # From threadpoolctl 3.8 on, OpenBLAS would now ignore every other thread's limit.
-        if hasattr(library, "clear_controlling_thread"):
-            library.clear_controlling_thread()
+    for library, original in zip(_libraries()[0], _originals, strict=True):
+        _set(library, min([original, *_limits]))
+
+
+def _set(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    # From threadpoolctl 3.8 on, OpenBLAS would now ignore every other thread's limit.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
 @cache
-def _libraries() -> list[Any]:
+def _libraries() -> tuple[list[Any], list[Any]]:
+    """Those whose setting the process shares, and those where each thread has its own."""
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    own = [library for library in found if _is_per_thread(library)]
+    return [library for library in found if library not in own], own
+
+
+def _is_per_thread(library: Any) -> bool:
+    """Try it, since it depends on the library's build, the system and threadpoolctl's version."""
+    before = library.num_threads
+    other = 2 if before == 1 else 1
+
+    def changed() -> int:
+        _set(library, other)
+        return library.num_threads
+
+    with ThreadPoolExecutor(1) as pool:
+        theirs = pool.submit(changed).result()
+    ours = library.num_threads
+    _set(library, before)
+    return theirs == other and ours == before

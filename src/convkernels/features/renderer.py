@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.threads import blas_limit
+from .._support.threads import blas_limit, limit_worker
 
 Work = Callable[["Renderer", slice], Any]  # computes something for these rows, with this renderer
 
@@ -88,7 +88,7 @@ def in_batches(
     size = max(math.ceil(len(source) / (rounds * threads)), 1)  # so that no thread ends early
     starts, out = range(0, len(source), size), None
     batches = (source[start : start + size] for start in starts)
-    with blas_limit(1), ThreadPoolExecutor(threads) as pool:
+    with blas_limit(1), ThreadPoolExecutor(threads, initializer=limit_worker) as pool:
         # On an error, the pool drops the batches that it has not begun.
         results = (pool.map if min(threads, len(starts)) > 1 else map)(function, batches)
         for start, values in zip(starts, results, strict=True):

@@ -11,6 +11,7 @@ from ..._support.archive import Arrays
 from ...exact import network_file
 from ...features.checkpoints import Checkpoint
 from ...layers import Layer
+from .header import check_fields
 from .names import FIELDS, TYPES
 
 
@@ -71,6 +72,7 @@ class Decoder:
                 return self.values[number]
             case {"type": kind, "number": number, "fields": own}:
                 self.values[number] = self._built(kind, {name: self(x) for name, x in own.items()})
+                check_fields(self.values[number])
                 return self.values[number]
             case {"layer": layer}:
                 return network_file.decode(layer)

@@ -13,6 +13,7 @@ from ...features.stream import STORE_FORMAT, STORE_HEAD, STORE_VERSION
 from ..kernels import Kernel
 from ..model import Method
 from . import legacy, version3
+from .header import check_numbers, checksum
 from .schema import Decoder, Encoder
 
 
@@ -33,6 +34,7 @@ def kept(
     # Rounding can change the landmarks, so blocks bear the token of those that made them.
     header = {"format": STORE_FORMAT, "version": STORE_VERSION, "token": uuid.uuid4().hex[:8]}
     header |= {"identity": identity, "method": encode(method)}
+    header["checksum"] = checksum(header["method"])
     path.mkdir(parents=True, exist_ok=True)
     archive.write(head, header, encode.arrays)
     return method
@@ -50,6 +52,7 @@ def _read(head: Path, identity: dict[str, Any], plan: Kernel | None) -> Method:
             elif header["version"] == 1:
                 return legacy.store_method(header, arrays, plan)
             else:
+                check_numbers(header["method"], header.get("checksum"))
                 decode = Decoder(arrays, version3.UPGRADES if header["version"] == 2 else {})
                 method, problem = decode(header["method"]), ""
     except archive.Damaged:
