@@ -10,7 +10,7 @@ FUNCTIONS = {
     *("zeros", "ones", "concatenate", "subtract", "maximum"),
     *("einsum", "pad", "sqrt", "clip", "arccos"),
     *("multiply", "full", "stack", "matmul", "where", "isfinite"),
-    *("abs", "absolute", "copysign", "exp2", "arctan", "exp", "log"),
+    *("abs", "absolute", "copysign", "exp2", "arctan", "exp", "log", "arcsinh"),
     *("rint", "minimum", "add", "divide", "square"),
     *("eye", "zeros_like", "ones_like", "sum", "mean", "trace", "argmax", "broadcast_to"),
     *("arange", "tri", "tril", "take", "ascontiguousarray", "moveaxis", "argmin", "isnan"),
