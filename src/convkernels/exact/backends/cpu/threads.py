@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...._support.progress import Advance
+from ...._support.threads import limit_worker
 from .layout import Frame
 from .tables import Tables
 from .walker import walker
@@ -42,7 +43,7 @@ class Given(NamedTuple):
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, initializer=limit_worker) as pool:
         try:
             yield pool
         finally:
