@@ -24,6 +24,7 @@ from .evaluate import evaluate
 from .fit import fit
 from .gram import gram
 from .groups import with_groups
+from .label import label
 from .output import tell
 from .predict import predict
 from .reproduce import reproduce
@@ -40,7 +41,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (demo, fit, predict, add, evaluate, gram):
+for command in (demo, label, fit, predict, add, evaluate, gram):
     app.command(rich_help_panel="Learn from pictures")(with_groups(command))
 for experiment in (sweep, search, reproduce, convergence, bblur):
     app.command(rich_help_panel="Experiments from the papers")(with_groups(experiment))
