@@ -18,10 +18,10 @@ from convkernels.features import Pictures
 from convkernels.features.landmarks import Landmarks, Resolution
 from convkernels.features.moments import Filter, Moments
 from convkernels.features.roots import STEPS
+from convkernels.learning.cost import product_rate
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.fitting.auto import sketch
-from convkernels.learning.fitting.request import EFFORTS
-from convkernels.learning.kernels.cost import product_rate
+from convkernels.learning.recipes.auto.choice import sketch
+from convkernels.learning.request import EFFORTS
 
 RNG, CPU = np.random.default_rng(0), Runtime("cpu", progress=False)
 BLOCK = ck.Conv(3), ck.Exponential(2.2), ck.GaussianPool(2)
@@ -89,7 +89,7 @@ def auto():
 def rank():
     for ranks in ((128, 1024), (256, 2048)):
         request = Request(NETWORK, rank=ranks, symmetry="mirror")
-        kernel = Job(request, pictures(384), None, CPU).features()
+        kernel = Job(request, pictures(384), None, CPU).recipe.features()
         report(f"Rank {ranks}", kernel.transform, kernel.features.map.flops)
 
 

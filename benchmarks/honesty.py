@@ -147,7 +147,7 @@ class Measuring(ck.KernelRegressor):
     """With any kernel its bars are a new measurement's, as those of `convkernels fit` are."""
 
     def _request(self, X):
-        return replace(super()._request(X), centred=True, noisy=True)
+        return replace(super()._request(X), measured=True)
 
 
 def bars(world, case, count, kernel, rng):

@@ -10,8 +10,9 @@ import numpy as np
 
 import convkernels as ck
 from convkernels.features import stream
-from convkernels.learning.fitting import auto
-from convkernels.learning.kernels import Gaussian, gaussian
+from convkernels.learning.kernels import Gaussian
+from convkernels.learning.recipes.auto import choice as auto
+from convkernels.learning.solvers import planner
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 FIT = "fit data.npz --effort low --symmetry mirror --out my.model"
@@ -91,7 +92,7 @@ def test_a_dry_run_foresees_the_models_size(run):
 
 def test_a_store_resumes_an_interrupted_fit(run, monkeypatch):
     monkeypatch.setattr(stream, "_BLOCK_IMAGES", 16)
-    monkeypatch.setattr(gaussian, "_MOST_DENSE", 50)
+    monkeypatch.setattr(planner, "_MOST_DENSE", 50)
     run(FIT)
     expected, made, embed = scores(), [], Gaussian.of_pictures
 

@@ -58,7 +58,7 @@ def test_mistakes_are_named(tmp_path):
         r"shape \(30, 30\)$": lambda: fitted.predict(matrix, return_cov=True, prior=np.ones(30)),
         "for a precomputed": lambda: of_images.predict(X[:1], return_std=True, prior=[1]),
         "use pickle": lambda: fitted.save(tmp_path / "a.model"),
-        "cannot be added": lambda: fitted.add(matrix, TARGETS),
+        "cannot take more": lambda: fitted.add(matrix, TARGETS),
         "needs images": lambda: fitted.unfamiliar(matrix),
         "this needs images": lambda: fitted.near_copies(matrix),
         "flip does not": lambda: ck.KernelRegressor("precomputed", flip=True).fit(matrix, TARGETS),

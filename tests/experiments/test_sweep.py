@@ -16,7 +16,7 @@ from tests.samples import X_TEST, Y_TEST, X, Y
 def test_every_kernel_of_a_sweep_is_that_setting_alone(features):
     grid = networks(X.shape[1:], [1, 3], [0, 2, 10])
     request = Request(grid, ("nngp", "ntk"), ("none", "mirror"), features=features)
-    plan, train = Job(request, X[:9], None, Runtime()).plan, X[:9]
+    plan, train = Job(request, X[:9], None, Runtime()).recipe.kernel, X[:9]
     patches = plan.preprocessing.features
     assert len(settings(request)) == 24
     for gram in (plan.gram(train, Runtime()), plan.gram(X_TEST[:5], Runtime(), train)):

@@ -11,7 +11,8 @@ from convkernels import data
 from convkernels.features import pictures
 from convkernels.features.landmarks import Landmarks
 from convkernels.gp import Sampling
-from convkernels.learning.fitting import Request, survey, widths
+from convkernels.learning.fitting import Request
+from convkernels.learning.recipes.auto import survey, widths
 
 
 def refitted_error(kernel, targets, groups, weights, alpha):

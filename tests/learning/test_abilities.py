@@ -12,9 +12,9 @@ from convkernels._support.runtime import Runtime
 from convkernels.gp.linear import Dual, Primal
 from convkernels.gp.nystrom import Nystrom
 from convkernels.gp.posterior import Posterior
-from convkernels.learning.fitting import widths
-from convkernels.learning.kernels import gaussian
+from convkernels.learning.recipes.auto import widths
 from convkernels.learning.review import advice
+from convkernels.learning.solvers import planner
 from tests.learning import dense
 from tests.learning.pictures import NET, QUICK, blobs, stripes
 
@@ -28,7 +28,7 @@ KINDS = {
     "exact": ({"network": NET}, None, Posterior),
     "auto": (QUICK, None, Posterior),
     "wide": (QUICK, (widths, "SURVEYED", 40), Posterior),
-    "tiled": (QUICK, (gaussian, "_MOST_DENSE", 16), Posterior),
+    "tiled": (QUICK, (planner, "_MOST_DENSE", 16), Posterior),
     "landmarks": (QUICK | {"memory": 40_000}, None, Nystrom),
     "dual": ({"network": NET, "rank": 32}, None, Dual),
     "primal": ({"network": NET, "rank": 12}, None, Primal),
@@ -130,7 +130,7 @@ def shows_evidence(case):
 
 def notices_strangers(case):
     if case.kind == "precomputed":
-        with pytest.raises(ValueError, match="needs images"):
+        with pytest.raises(ValueError, match="has no images"):
             case.model.unfamiliar(case.inputs(NEW))
         return
     assert np.median(case.model.unfamiliar(case.images[case.train[:12]])) < 1

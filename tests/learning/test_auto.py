@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import convkernels as ck
 from convkernels import data
 from convkernels._support.runtime import Runtime
-from convkernels.learning.fitting import widths
+from convkernels.learning.recipes.auto import widths
 from convkernels.learning.review import assessment
 from tests.samples import X_TEST, Y_TEST, X, Y
 

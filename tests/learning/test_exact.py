@@ -6,10 +6,10 @@ import pytest
 import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels.exact.backends import products
+from convkernels.learning.cost import check_disk
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.kernels import exact_cost
-from convkernels.learning.kernels.cost import check_disk
 from convkernels.learning.model import Examples
+from convkernels.learning.recipes import exact as exact_cost
 from convkernels.learning.review import assessment
 from convkernels.presets import lap_net
 from tests.samples import X_TEST, Y_TEST, X, Y
@@ -34,7 +34,7 @@ def test_influences_add_up_to_the_scores():
 
 def test_what_an_estimator_stored_is_not_counted_again(tmp_path):
     ck.KernelClassifier(NET, store=tmp_path / "store").fit(X, Y)
-    assert job_of(test=X_TEST, store=tmp_path / "store").cost().entries == 90 * 70
+    assert job_of(test=X_TEST, store=tmp_path / "store").recipe.cost().entries == 90 * 70
 
 
 def test_work_that_would_fill_the_disk_is_refused(tmp_path):
@@ -43,14 +43,14 @@ def test_work_that_would_fill_the_disk_is_refused(tmp_path):
 
 
 def test_the_cost_follows_the_size():
-    shrunk = job_of(size=5).check()
-    assert shrunk == job_of(X[:, :5, :5]).check()
-    assert shrunk < job_of().check() / 3
+    shrunk = job_of(size=5).recipe.check()
+    assert shrunk == job_of(X[:, :5, :5]).recipe.check()
+    assert shrunk < job_of().recipe.check() / 3
 
 
 def test_the_cost_follows_the_memory():
-    assert job_of().cost().disk_bytes == 0
-    assert job_of(memory=20_000).cost().disk_bytes >= 4 * 90 * 90 / 2
+    assert job_of().recipe.cost().disk_bytes == 0
+    assert job_of(memory=20_000).recipe.cost().disk_bytes >= 4 * 90 * 90 / 2
 
 
 def test_the_cost_of_many_patches_is_found_without_a_tile_of_them(monkeypatch):
@@ -59,6 +59,6 @@ def test_the_cost_of_many_patches_is_found_without_a_tile_of_them(monkeypatch):
     monkeypatch.setattr(exact_cost, "_CALIBRATION", -1.0)
     monkeypatch.setattr(exact_cost, "product_rate", lambda dtype: 1 / exact_cost._PATCH_EFFICIENCY)
     job = Job(Request(lap_net(2), features=ck.PatchFeatures(300)), X, None, Runtime("cpu"))
-    cost = job.cost(solved=False)
+    cost = job.recipe.cost(solved=False)
     # With no pooling, each of 6×6 places meets one other, in 4 × 300 channels.
     assert cost.kernel_seconds == pytest.approx(90 * 91 / 2 * 36 * 2 * 1200)

@@ -16,9 +16,9 @@ from convkernels.features import stream
 from convkernels.features.maps import FeatureMap, NetworkFeatures
 from convkernels.gp import products
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.kernels import linear_cost
 from convkernels.learning.model import Examples
 from convkernels.learning.review import assessment
+from convkernels.learning.solvers import linear as linear_cost
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 NET = ck.Sequential(ck.Conv(3), ck.Exponential(2), ck.GaussianPool(5), ck.Dense())
@@ -41,7 +41,7 @@ def job_of(rank, store=None, **options):
 
 
 def budget_of(rank, count):
-    return linear_cost.divide(job_of(rank).plan.features.map, count, Runtime())
+    return linear_cost.divide(job_of(rank).recipe.planned.features.map, count, Runtime())
 
 
 def test_the_cheaper_form_is_taken():
@@ -153,10 +153,10 @@ def test_an_interrupted_job_resumes_from_its_store(rank, tmp_path, monkeypatch):
 
 def test_a_dry_run_counts_what_a_store_lacks(tmp_path):
     store = tmp_path / "store"
-    assert job_of(10, store).cost().entries == 160 * 40
+    assert job_of(10, store).recipe.cost().entries == 160 * 40
     assert not store.exists()
     job_of(10, store, alpha=1).fit()
-    assert job_of(10, store).cost().entries == 70 * 40
+    assert job_of(10, store).recipe.cost().entries == 70 * 40
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -87,7 +87,7 @@ def fit(
     train = source.training(dataset.train, dataset.measured)
     examples = examples_of(train, dataset, source, groups, balanced)
     request, start = options.request(source.shape, dataset.train.images), time.perf_counter()
-    request = replace(request, centred=True, noisy=True)  # `predict`'s std is a new measurement's
+    request = replace(request, measured=True)  # `predict`'s std is a new measurement's
     with running.connected(store) as runtime:
         job = Job(request, train.images, examples, runtime, sizes=train.sizes)
         if not may_start(job, dry_run, as_json):
@@ -103,7 +103,7 @@ def fit(
 
         tell(f"Using: {model.kernel.brief}, with the ridge {model.alpha:.2g}", None)
         tell_of_copies(copies, train.names)
-        if model.kernel.holds_pictures and model.kernel.needs_basis:
+        if model.needs_pictures:
             tell("An exact model holds its training pictures, so share it only as you would them.")
         if as_json:
             most = max(_LEAST_SUSPECTS, len(train) // 10)

@@ -31,7 +31,7 @@ def gram(
     """
     from ..exact.gram.store import fill
     from ..learning.fitting import Job
-    from ..learning.kernels import Exact
+    from ..learning.recipes import ExactRecipe
 
     check_writable(npy, inputs=[source.data, source.labels, options.network], store=out)
     options = replace(options, network=options.network or "lap")
@@ -39,11 +39,11 @@ def gram(
     images = first(dataset.train, source.train, "--train").images
     with running.connected(out) as runtime:
         job = Job(options.request(None, dataset.train.images), images, None, runtime)
-        if not isinstance(job.plan, Exact):
+        if not isinstance(job.recipe, ExactRecipe):
             raise ValueError("gram computes an exact matrix; leave --rank out, and name no auto")
         if not may_start(job, dry_run, as_json, solved=False):
             return
-        (matrix,) = fill(out, job.plan.gram(images, runtime))
+        (matrix,) = fill(out, job.recipe.kernel.gram(images, runtime))
         if npy is not None:
             matrix.export(npy)
     if as_json:

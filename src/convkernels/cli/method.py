@@ -140,9 +140,15 @@ class MethodOptions(FixedOptions):
         """The network is "auto", unless an option names or shapes another."""
         if self.network is not None:
             return self.network == "auto" and not Path("auto").is_file()
-        shaping = *self._shape, self.patches, self.protocol
-        is_exact = {*shaping} != {None} or self.zca or self.kind != "nngp"
-        return not is_exact and (self.rank is None or bool(self.effort or self.backbone))
+        from ..learning.request import defaults_to_auto
+
+        return defaults_to_auto(
+            kind=self.kind,
+            rank=self.rank,
+            effort=self.effort,
+            backbone=self.backbone,
+            is_shaped={*self._shape, self.patches, self.protocol} != {None} or self.zca,
+        )
 
     @property
     def _shape(self) -> tuple[float | None, ...]:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console
 
+    from ..learning.cost import Cost
     from ..learning.fitting import Job
-    from ..learning.kernels import Cost
 
 _LONG, _LONGEST_UNSAVED = 300, 86_400  # seconds
 # What a terminal obeys, but for tabs and the ends of lines; and the marks that reverse text.
@@ -70,24 +70,19 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str =
 
 def may_start(job: "Job", dry_run: bool, as_json: bool, solved: bool = True) -> bool:
     """Print the cost of a dry run. Refuse a real job that cannot fit, and warn of a long one."""
-    if job.request.is_auto and (store := job.runtime.store) and Path(store, "zarr.json").is_file():
-        raise ValueError(
-            f"the store {store} holds an exact kernel, and the network here is auto. Name the "
-            "store's network (that of gram is --network lap by default), or give another --store"
-        )
+    recipe = job.recipe
     if dry_run:
-        if job.request.is_auto:
-            tell("Auto chooses its features as it fits, so this is an estimate.")
-        _say_cost(job.cost(solved), as_json)
+        if recipe.caveat:
+            tell(recipe.caveat)
+        _say_cost(recipe.cost(solved), as_json)
         return False
-    least, unsaved = job.check(solved), job.runtime.store is None
+    least, unsaved = recipe.check(solved), job.runtime.store is None
     if least > _LONGEST_UNSAVED and unsaved:
-        remedy = "a --step, a smaller --radius" if job.request.rank is None else "a smaller --rank"
-        remedy = "a lower --effort" if job.request.is_auto else remedy
         raise ValueError(
             f"this job would take more than {duration(least)} here, with nothing saved on the way. "
-            f"It would fit with {remedy}, a smaller --size or fewer images (--train); or keep its "
-            "work in a --store, so that it can resume. --dry-run gives the time and the disk"
+            f"It would fit with {recipe.cheaper}, a smaller --size or fewer images (--train); or "
+            "keep its work in a --store, so that it can resume. --dry-run gives the time and the "
+            "disk"
         )
     if least > _LONG:
         advice = ", and --store lets it resume" * unsaved

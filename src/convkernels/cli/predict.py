@@ -115,7 +115,7 @@ def predict(
         )
     elif fitted.classes is None:
         wanted.refuse(["top", "coverage", "catch"], f"{model} predicts measurements")
-    if maps and not isinstance(fitted, Inspector) and fitted.kernel.network != "auto":
+    if maps and not isinstance(fitted, Inspector) and not fitted.kernel.has_evidence:
         raise ValueError(f"--maps needs an inspector or the network auto, and {model} has another")
     axis = "auto" if channel_axis is None else channel_axis
     labelling = Labelling(labels, label_column, predicting=True)

@@ -19,6 +19,7 @@ from ..learning.fitting.job import frame_for
 from ..learning.kernels import precomputed
 from ..learning.model import Examples, Model
 from ..learning.model.groups import found_copies, sets_of
+from ..learning.request import defaults_to_auto
 from ..learning.review import advice
 from ..presets import lap_net
 from .images import is_table
@@ -27,6 +28,7 @@ from .stored import StoredEstimator
 # The parameters that are a `Request`'s fields, under the same names.
 _OF_EXACT = "kind", "standardize", "rescale", "whitening", "features", "rank", "components"
 _OF_REQUEST = *_OF_EXACT, "alpha", "size", "effort", "backbone", "dtype", "seed"
+_DECIDING = "kind", "rank", "effort", "backbone"
 # Those that mean nothing without images, and are not on by default.
 _OF_IMAGES = *_OF_EXACT[2:], "kind", "size", "image_shape", "flip", "symmetry", "effort", "store"
 
@@ -45,8 +47,8 @@ class KernelEstimator(StoredEstimator):
         afterwards.
 
         The default is "auto". It is ``presets.lap_net(5)`` if X has flat rows and no
-        ``image_shape``, or if you change ``kind``, ``rank``, ``standardize``, ``rescale``,
-        ``whitening`` or ``features`` from its default.
+        ``image_shape``, or if you change ``kind``, ``rank``, ``whitening`` or ``features`` from its
+        default.
     kind : "nngp" or "ntk"
         The network's Gaussian process kernel, or its neural tangent kernel.
     flip : bool
@@ -80,9 +82,9 @@ class KernelEstimator(StoredEstimator):
     rescale : float
         A factor for the pixels, such as 1/255. It matters only without ``standardize``.
     whitening : ZCA or LocalZCA, optional
-        Fitted on the training images, after standardising.
+        For a named network. It is fitted on the training images, after standardising.
     features : PatchFeatures, optional
-        Fitted on the training images, after whitening.
+        For a named network. They are fitted on the training images, after whitening.
     image_shape : tuple, optional
         (H, W), (H, W, C) or (C, H, W), if X has flat rows; for signals, (L, C).
     channel_axis, dtype, backend, n_jobs, client, progress
@@ -104,7 +106,7 @@ class KernelEstimator(StoredEstimator):
         The shape to which images are brought.
     dual_coef_ : ndarray of shape (training images, outputs)
     coef_ : ndarray of shape (features, outputs)
-        The weights: the first without a rank, and the second with one.
+        The weights: the second for a named network with a rank, and otherwise the first.
     rank_, symmetry_
         As they were given, or chosen.
     alpha_, jitter_ : float
@@ -188,8 +190,7 @@ class KernelEstimator(StoredEstimator):
         `fit` finds those among the training images by itself, and leaves each set out together.
         """
         images = self._test_images(X)
-        if self._model.kernel.network == precomputed.NAME:
-            raise ValueError("this needs images, and the model has only a precomputed kernel")
+        self._model.kernel.require_pictures("look for copies")
         return sets_of(found_copies(images, None))
 
     def unfamiliar(self, X: Any) -> np.ndarray:
@@ -223,12 +224,14 @@ class KernelEstimator(StoredEstimator):
 
     def _request(self, X: Any) -> Request:
         usual, network = KernelEstimator(), self.network
-        changed = [name for name in _OF_IMAGES + _OF_EXACT if not _is(self, usual, name)]
-        if network == precomputed.NAME and (given := [n for n in changed if n in _OF_IMAGES]):
+        given = [name for name in _OF_IMAGES if not _is(self, usual, name)]
+        if network == precomputed.NAME and given:
             raise ValueError(f"{given[0]} does not apply to a precomputed kernel")
         if network is None:
-            is_exact = {*changed} & {*_OF_EXACT} or (self.image_shape is None and is_table(X))
-            network = lap_net(5) if is_exact and not (self.effort or self.backbone) else "auto"
+            deciding = {name: getattr(self, name) for name in _DECIDING}
+            is_shaped = bool(self.whitening or self.features)
+            is_shaped |= self.image_shape is None and is_table(X)
+            network = "auto" if defaults_to_auto(is_shaped=is_shaped, **deciding) else lap_net(5)
         group = group_name(self.flip, self.symmetry)
         return Request(
             network,
@@ -250,13 +253,9 @@ class KernelEstimator(StoredEstimator):
     def _describe(self, model: Model) -> None:
         self.description_, self.rank_ = str(model), model.rank
         self.network_, self.symmetry_ = model.kernel.network, model.kernel.symmetry
-        for name, has in (
-            ("dual_coef_", model.kernel.needs_basis),
-            ("coef_", model.rank is not None),
-        ):
+        for name in ("dual_coef_", "coef_"):
             self.__dict__.pop(name, None)  # from an earlier fit
-            if has:
-                setattr(self, name, model.weights)
+        setattr(self, "coef_" if model.basis is None else "dual_coef_", model.weights)
         self.alpha_, self.jitter_, self.residual_ = model.alpha, model.jitter, model.residual
 
     def _scores(self, X: Any) -> np.ndarray:

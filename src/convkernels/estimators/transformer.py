@@ -105,8 +105,9 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEst
         request = Request(**given, standardize=self.network == "auto")
         images, sizes = self._training_images(X, frame_for(request))
         job = Job(request, images, None, self._runtime, sizes=sizes)
-        self._kernel, self._dtype = job.features(), request.dtype
-        self._rescales = job.plan is None and self.normalize
+        with showing(self.progress):
+            self._kernel, self._dtype = job.recipe.features(), request.dtype
+        self._rescales = request.is_auto and self.normalize
         self._expect(job.intake)
         self.n_features_out_ = self._n_features_out = self._kernel.width
         return self

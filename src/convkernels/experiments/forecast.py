@@ -8,9 +8,10 @@ from ..exact.gram import Gram, KernelSpec
 from ..exact.plan import make_plan
 from ..exact.preprocessing.patches import network_input
 from ..gp.device import LEAST_FOR_AUTO
-from ..learning.fitting import Request, widths
-from ..learning.kernels.cost import solve_flops, solver_module, solver_rate
-from ..learning.kernels.exact_cost import seconds_per_entry
+from ..learning.cost import solve_flops, solver_module, solver_rate
+from ..learning.fitting import Request
+from ..learning.recipes.auto import widths
+from ..learning.recipes.exact import seconds_per_entry
 from ..presets import lap_net
 
 # In operations of the solver, as measured on CIFAR-10: making one of a picture's features, and

@@ -12,9 +12,9 @@ from .._support.runtime import Runtime
 from ..data import Dataset, Split
 from ..exact.preprocessing.patches import PatchFeatures, network_input
 from ..learning.fitting import Job, Request
-from ..learning.fitting.request import EFFORTS
 from ..learning.fitting.splits import train_and_validation
 from ..learning.model import Examples
+from ..learning.request import EFFORTS
 from .protocols import PATCH_GAMMA, POSTER_NETWORKS, poster_protocol
 from .scoring import accuracies
 from .sweep import PAPER_DEPTHS, Cell, networks, settings, swept

@@ -8,10 +8,11 @@ from .._support.progress import showing
 from ..gp import PLAIN
 from ..gp.sampling import rows_to_leave_out
 from ..learning.fitting import Job
-from ..learning.fitting.select import method_of
-from ..learning.kernels import Exact, Problem
 from ..learning.model.examples import same_labels
+from ..learning.recipes import ExactRecipe
 from ..learning.review.assessment import checked_test_labels
+from ..learning.solvers import Problem
+from ..learning.solvers.exact import ExactSolver
 
 
 def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:
@@ -22,15 +23,15 @@ def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:
     assert test is not None
     labels = checked_test_labels(examples.classes, y_test, len(test))
     rows = rows_to_leave_out(len(points))
-    if isinstance(job.plan, Exact):
-        alpha, weights, left_out = method_of(job.request, job.plan).alpha, [], []
+    if isinstance(recipe := job.recipe, ExactRecipe):
+        alpha, weights, left_out = recipe.select(examples).alpha, [], []
         problem = Problem(points, examples.targets, alpha, PLAIN, job.runtime)
         with showing(job.runtime.progress):
-            for solution in job.plan.solutions(problem):
+            for solution in ExactSolver(recipe.kernel, problem).solutions():
                 left_out.append(solution.leave_one_out(rows))
                 weights.append(solution.weights)
                 del solution  # so that two factors are never held at once
-            scores = job.plan.all_scores(test, points, weights)
+            scores = recipe.kernel.all_scores(test, points, weights)
     else:
         model = job.fit()
         left_out, scores = [model.leave_one_out(job.runtime, rows)], model.scores(test)[None]

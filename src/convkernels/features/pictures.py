@@ -71,6 +71,10 @@ class Pictures:
             self._known[stage] = np.concatenate(blocks)
         return self._known[stage]
 
+    def forget(self) -> None:
+        """Free the grids and the resized images."""
+        self._known.clear()
+
     def remember(self, stage: OfBatch, values: np.ndarray) -> None:
         """Take these for what `keep` would compute."""
         self._known[stage] = values

@@ -31,7 +31,7 @@ def explained(
     shown, name = np.array(list(texts)), markup.namer(model)
     pictures, legend = Pictures(album.images[shown], runtime), ""
     figures = {index: {"Picture": [album.figure(index)]} for index in texts}
-    if model.kernel.network == "auto":
+    if model.kernel.has_evidence:
         maps = model.evidence(pictures, outputs[shown])
         palette = Palette.of_evidence(maps, model.classes is None)
         legend = palette.legend()

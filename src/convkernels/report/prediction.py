@@ -71,7 +71,7 @@ def prediction_page(title: str, prediction: Prediction, names: np.ndarray) -> st
         f"A novelty score over 1 marks a picture as unfamiliar. About {1 - USUAL:.0%} of ordinary "
         "pictures get one."
     )
-    if known is None and model.kernel.needs_basis:
+    if known is None and model.basis is not None:
         note += f" To see the training pictures here, fit with {code('--keep-pictures')}."
     sections = [opening, f'<p class="quiet">{note}</p>']
     for heading, own in shown.items():

@@ -13,7 +13,6 @@ from ..._support.files import StrPath, is_stream, real_path
 from ..._support.runtime import Runtime
 from ..._support.version import __version__
 from ..inspection import Inspector
-from ..kernels import Precomputed
 from ..model import Model
 from . import legacy, version3
 from .schema import Decoder, Encoder
@@ -43,21 +42,18 @@ def write(
             f"{path} has been written by another program since it was read, and saving would lose "
             "that; read it and add the pictures again, or save under another name"
         )
-    compress = isinstance(model, Model) and model.kernel.holds_pictures and model.points is not None
+    compress = isinstance(model, Model) and model.pictures is not None
     archive.write(path, header, encode.arrays, compress)
 
 
 def _for_file(model: Model, runtime: Runtime, keep_pictures: bool) -> Model:
     """The model without the pictures and names that it can do without."""
-    kernel, examples = model.kernel, model.examples
-    if isinstance(kernel, Precomputed):
-        raise ValueError("a model file holds a network; for a precomputed kernel, use pickle")
-    if keep_pictures or (kernel.holds_pictures and kernel.needs_basis):
+    model.kernel.require_pictures("be saved in a model file; use pickle")
+    if keep_pictures or model.needs_pictures:
         return model
-    if not kernel.holds_pictures:
+    examples = model.examples
+    if model.pictures is None:
         return replace(model, examples=replace(examples, names=None), thumbnails=None)
-    if model.points is None:
-        return model
     held = model.held_out(runtime)
     typical = np.sqrt(np.average(np.square(held.scores - held.targets), 0, held.loss_weights()))
     examples, watch = replace(examples[:0], names=None), model.novelty(runtime)
@@ -114,7 +110,7 @@ def _check(model: Model | Inspector) -> None:
     (rows, outputs), (count, columns) = model.weights.shape, model.examples.targets.shape
     fits = columns == outputs == len(model.offset) and len(model.intake.shape) == 3
     fits &= model.points is None or len(model.points) == count
-    fits &= not model.kernel.needs_basis or len(model.basis) == rows
+    fits &= model.basis is None or len(model.basis) == rows
     if not fits or (model.classes is not None and len(model.classes) != outputs):
         raise ValueError("its arrays do not fit together")
     if not np.isfinite(model.weights).all():

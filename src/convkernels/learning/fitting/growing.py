@@ -27,13 +27,12 @@ def add(model: Model, images: np.ndarray, more: Examples, runtime: Runtime) -> M
     """
     more.check_count(images)
     kernel, points, runtime = model.kernel, model.training_points(), replace(runtime, store=None)
-    if not kernel.grows:
-        raise ValueError("a precomputed kernel cannot be added to; fit the larger matrix")
+    kernel.require_pictures("take more; fit the larger matrix")
     prints = None if model.examples.prints is None else fingerprints(images)
     more = replace(more, digests=digests(images), prints=prints)
     old, more, columns = _aligned(model.examples, more)
     if old.digests is None:  # from an older file
-        known = digests(points) if kernel.holds_pictures else -1 - np.arange(len(old))
+        known = digests(points) if model.pictures is not None else -1 - np.arange(len(old))
         old = replace(old, digests=known)
     if old.named is not None and more.named is None:
         warn(
@@ -51,7 +50,7 @@ def add(model: Model, images: np.ndarray, more: Examples, runtime: Runtime) -> M
             examples, points = _joined(old, more[fresh], copies), np.concatenate([points, new])
             if small is not None:
                 small = np.concatenate([small, thumbnails(pictures.images, small.shape[1:3])])
-            watch = None if kernel.holds_pictures or not watch else watch.extended(pictures)
+            watch = None if model.pictures is not None or not watch else watch.extended(pictures)
         selection_bias = model.method.selection_bias
         if selection_bias is not None:
             selection_bias = np.zeros(examples.targets.shape, np.float32)
@@ -139,7 +138,7 @@ def _copies(
     """`Examples.copies` for the old pictures and then the new ones."""
     old, points = len(model.examples), model.training_points()
     before = _filled(model.examples.copies, np.arange(old))
-    if model.kernel.holds_pictures:
+    if model.pictures is not None:
         found = found_copies(np.concatenate([points, images]), labels)
         # What was settled among the old pictures stays.
         return joined(np.r_[before, old + np.arange(len(new))], _through_new(found, old))

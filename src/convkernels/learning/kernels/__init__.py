@@ -1,11 +1,10 @@
 """The four kinds of kernel, behind one seam. A model needs to know no more than `Kernel`."""
 
-from .base import Kernel, Problem
-from .cost import Cost
+from .base import Kernel
 from .exact import Exact
 from .gaussian import Gaussian
 from .linear import Linear
 from .parts import Part
 from .precomputed import Precomputed
 
-__all__ = ["Cost", "Exact", "Gaussian", "Kernel", "Linear", "Part", "Precomputed", "Problem"]
+__all__ = ["Exact", "Gaussian", "Kernel", "Linear", "Part", "Precomputed"]

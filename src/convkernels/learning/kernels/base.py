@@ -1,31 +1,13 @@
 """What every kernel can do."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from ..._support.runtime import Runtime
 from ...features import Pictures
-from ...gp import Sampling, Solution
 from ...layers import Layer
-from .cost import Cost
-
-
-class Problem(NamedTuple):
-    """The equations (K + alpha·I) w = targets, for the kernel K of these points."""
-
-    points: np.ndarray
-    targets: np.ndarray
-    alpha: float | str
-    sampling: Sampling
-    runtime: Runtime
-
-    @property
-    def scratch(self) -> Path | None:
-        """Where a factor that is too large for memory goes: beside the store."""
-        return None if self.runtime.store is None else Path(self.runtime.store).absolute().parent
 
 
 class Kernel(ABC):
@@ -34,9 +16,7 @@ class Kernel(ABC):
     A model's *basis* is the training points that carry its weights.
     """
 
-    holds_pictures: ClassVar[bool] = False  # whether a point is the picture itself
-    grows: ClassVar[bool] = True  # whether it can compare new training points with each other
-    needs_basis: ClassVar[bool] = True  # or else the weights multiply features
+    has_evidence: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -55,12 +35,17 @@ class Kernel(ABC):
         """Return the points, with one entry for each picture."""
         return pictures.images.copy()
 
-    def landmarks(self, problem: Problem) -> np.ndarray | None:
-        """Return the indices of the basis, if it cannot be all the points."""
-        return None
+    def pictures_in(self, points: np.ndarray | None) -> np.ndarray | None:
+        """Return the images, if the points hold them."""
+        return points
 
-    @abstractmethod
-    def solve(self, problem: Problem, landmarks: np.ndarray | None) -> Solution: ...
+    def basis(self, points: np.ndarray | None) -> np.ndarray | None:
+        """Return the points that carry a solution's weights, or None if features carry them."""
+        return points
+
+    def require_pictures(self, action: str) -> None:
+        """Refuse what only a kernel of pictures can do, such as "take more pictures"."""
+        return
 
     @abstractmethod
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
@@ -79,11 +64,3 @@ class Kernel(ABC):
         raise ValueError(
             "evidence needs the network 'auto': other kernels have no features for each place"
         )
-
-    def cost(self, train: Pictures, test: Pictures | None, solved: bool = True) -> Cost:
-        """Estimate the work from a few seconds of it."""
-        raise NotImplementedError
-
-    def check(self, train: Pictures, test: Pictures | None, solved: bool = True) -> float:
-        """Refuse work that would fill the disk. Return a lower bound on its seconds."""
-        return 0.0

@@ -1,9 +1,8 @@
 """A network's exact kernel: a `Gram`, in memory or on disk as its size demands."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,8 @@ from ..._support.runtime import Runtime
 from ...exact.gram import Gram, KernelSpec
 from ...exact.preprocessing import Preprocessing
 from ...features import Pictures
-from ...gp import Matrix, Posterior, solve
 from ...layers import Layer
-from . import exact_cost
-from .base import Kernel, Problem
-from .cost import Cost, check_disk
+from .base import Kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +23,6 @@ class Exact(Kernel):
     preprocessing: Preprocessing
     # The last basis, its inputs and its diagonal, which would cost as much as a prediction.
     _last: list[Any] = field(default_factory=lambda: [None], init=False, repr=False)
-
-    holds_pictures = True
 
     def __str__(self) -> str:
         return described(self.spec, self.preprocessing)
@@ -49,39 +43,13 @@ class Exact(Kernel):
         if basis is None:
             return Gram(self.spec, inputs, None, runtime)
         if (last := self._last[0]) is None or last[0] is not basis:
-            last = self._remember(basis, self.gram(basis, runtime))
+            last = self.remember(basis, self.gram(basis, runtime))
         return Gram(self.spec, inputs, last[1], runtime, z_diagonal=last[2])
 
-    def _remember(self, basis: np.ndarray, gram: Gram) -> tuple[np.ndarray, ...]:
+    def remember(self, basis: np.ndarray, gram: Gram) -> tuple[np.ndarray, ...]:
+        """Keep the inputs and the diagonal of the basis, whose `gram` this is."""
         self._last[0] = last = basis, gram.x, gram.z_diagonal
         return last
-
-    def solve(self, problem: Problem, landmarks: np.ndarray | None) -> Posterior:
-        (solution,) = self.solutions(problem)
-        return solution
-
-    def solutions(self, problem: Problem) -> Iterator[Posterior]:
-        """Solve for each of the kernels in turn."""
-        points, targets, alpha, sampling, runtime = problem
-        gram = self.gram(points, runtime)
-        self._remember(points, gram)
-        with ExitStack() as stack:
-            matrices: Iterable[Matrix]
-            if disk := exact_cost.footprint(gram)[1]:
-                from ...exact.gram.store import fill
-
-                check_disk(disk, runtime.store)
-                folder = runtime.store or stack.enter_context(TemporaryDirectory("-convkernels"))
-                matrices = fill(folder, gram, description="Training kernel")
-            else:
-                matrices = gram.to_array("Training kernel")
-            for matrix in matrices:
-                yield solve(
-                    *(matrix, targets, alpha, sampling),
-                    memory=runtime.memory,
-                    scratch=problem.scratch,
-                    backend=runtime.backend,
-                )
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
         return self.gram(points, runtime, basis).to_array()[0]
@@ -118,19 +86,6 @@ class Exact(Kernel):
                         "ij,kj->ik", block, np.ascontiguousarray(vectors[cols].T), dtype=float
                     )
         return result
-
-    def cost(self, train: Pictures, test: Pictures | None, solved: bool = True) -> Cost:
-        return exact_cost.estimate(*self._grams(train, test), solved)
-
-    def check(self, train: Pictures, test: Pictures | None, solved: bool = True) -> float:
-        return exact_cost.check(*self._grams(train, test), solved)
-
-    def _grams(self, train: Pictures, test: Pictures | None) -> tuple[Gram, Gram | None]:
-        gram = self.gram(train.images, train.runtime)
-        if test is None:
-            return gram, None
-        inputs = self.preprocessing.apply(test.images, self.spec.dtype)
-        return gram, Gram(self.spec, inputs, gram.x, test.runtime)
 
 
 def described(spec: KernelSpec, preprocessing: Preprocessing, how: str = "") -> str:

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..._support.runtime import Runtime
 from ...features import Pictures
-from ...gp import Posterior, solve
 from ...gp.matrix import spans
-from .base import Kernel, Problem
+from .base import Kernel
 
 NAME = "precomputed"
 
@@ -19,7 +18,9 @@ _ROWS = 1024  # compared at a time
 
 @dataclass(frozen=True, eq=False)
 class Precomputed(Kernel):
-    network, symmetry, grows = NAME, "none", False
+    """A point is a row of the matrix."""
+
+    network, symmetry = NAME, "none"
 
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
@@ -40,8 +41,11 @@ class Precomputed(Kernel):
     def embed(self, pictures: Pictures) -> np.ndarray:
         return pictures.images[:, 0, :, 0]
 
-    def solve(self, problem: Problem, landmarks: np.ndarray | None) -> Posterior:
-        return solve(*problem[:4], memory=problem.runtime.memory)
+    def pictures_in(self, points: np.ndarray | None) -> None:
+        return None
+
+    def require_pictures(self, action: str) -> None:
+        raise ValueError(f"a model with a precomputed kernel has no images, so it cannot {action}")
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
         return points

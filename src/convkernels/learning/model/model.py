@@ -14,7 +14,8 @@ from ...features.descriptions import Overview
 from ...features.novelty import SAMPLE, MemoryBank
 from ...gp import Solution, probabilities
 from ...gp.matrix import spans
-from ..kernels import Kernel, Linear, Problem
+from ..kernels import Kernel
+from ..solvers import Problem, planner
 from .examples import Examples
 from .held_out import HeldOut, typical_weight
 from .intake import Intake
@@ -70,8 +71,8 @@ class Model:
         """Find the weights for these points, and calibrate on the left-out scores."""
         offset = examples.mean() * (method.centred and examples.classes is None)
         problem = _problem(points, examples, offset, method.alpha, runtime)
-        landmarks = method.kernel.landmarks(problem)
-        solution = method.kernel.solve(problem, landmarks)
+        solver = planner.plan(method.kernel, problem)
+        solution = solver.solve()
         held = HeldOut.of(solution, examples, offset, method.selection_bias)
         # The likelihood takes a group's pictures for independent, and can't know of the choosing.
         calibrates = examples.sampling.groups is not None or method.noisy
@@ -81,7 +82,7 @@ class Model:
             intake=intake,
             examples=examples,
             points=points,
-            landmarks=landmarks,
+            landmarks=solver.landmarks,
             weights=solution.weights,
             offset=offset,
             jitter=solution.jitter,
@@ -114,7 +115,7 @@ class Model:
 
     @property
     def rank(self) -> Any:
-        return self.kernel.rank if isinstance(self.kernel, Linear) else self.parameters["rank"]
+        return self.parameters["rank"]
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -122,13 +123,24 @@ class Model:
 
     @cached_property
     def basis(self) -> Any:
-        whole = self.landmarks is None or self.points is None
-        return self.points if whole else np.asarray(self.points)[self.landmarks]
+        """The points that carry the weights, or None if features carry them."""
+        points = self.kernel.basis(self.points)
+        return points if points is None or self.landmarks is None else points[self.landmarks]
+
+    @property
+    def pictures(self) -> np.ndarray | None:
+        """The training pictures, if the model holds them."""
+        return self.kernel.pictures_in(self.points)
+
+    @property
+    def needs_pictures(self) -> bool:
+        """Whether it cannot predict without the training pictures."""
+        return self.pictures is not None and self.basis is not None
 
     @property
     def gallery(self) -> np.ndarray | None:
         """The training pictures or small copies of them, if the model holds any."""
-        return self.points if self.kernel.holds_pictures else self.thumbnails
+        return self.thumbnails if self.pictures is None else self.pictures
 
     def training_points(self) -> np.ndarray:
         if self.points is None:
@@ -145,7 +157,9 @@ class Model:
             ridge, points = self.alpha + self.jitter, self.training_points()
             problem = _problem(points, self.examples, self.offset, ridge, runtime)
             with showing(runtime.progress):
-                self._memo["solution"] = self.kernel.solve(problem, self.landmarks)
+                self._memo["solution"] = planner.with_basis(
+                    self.kernel, problem, self.landmarks
+                ).solve()
         return self._memo["solution"]
 
     def held_out(self, runtime: Runtime, among: np.ndarray | None = None) -> HeldOut:
@@ -162,8 +176,7 @@ class Model:
     def novelty(self, runtime: Runtime) -> MemoryBank:
         """What gives the novelty scores. A model that holds pictures makes it on first use."""
         if self.memory_bank is None and "watch" not in self._memo:
-            if not self.kernel.holds_pictures:
-                raise ValueError("this needs images, and the model has only a precomputed kernel")
+            self.kernel.require_pictures("find unfamiliar ones")
             pictures = Pictures(self.training_points(), runtime)
             self._memo["watch"] = memory_bank_for(pictures, self.examples, self.kernel.symmetry)
         return self.memory_bank or self._memo["watch"]

@@ -68,7 +68,7 @@ def to_label(model: Model, pictures: Pictures, scores: np.ndarray, count: int) -
 
 def nearest(model: Model, pictures: Pictures, count: int) -> np.ndarray | None:
     """For each picture, the training pictures with the largest kernel, if the model has a basis."""
-    if not model.kernel.needs_basis:
+    if model.basis is None:
         return None
     order = np.argsort(-model.cross(pictures), axis=1, kind="stable")[:, :count]
     return order if model.landmarks is None else model.landmarks[order]

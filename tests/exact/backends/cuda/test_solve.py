@@ -9,7 +9,7 @@ import pytest
 import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels.gp import JitterWarning, device, solve
-from convkernels.learning.kernels import cost
+from convkernels.learning import cost
 from tests.exact.backends.oracles import draw
 
 N, RIDGE = 50, 0.3

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._support.symmetry import GROUPS
-from ...features import Pictures
-from ...features.landmarks import Landmarks
-from ...features.moments import CELLS, Filter, Moments, cells_of
-from ...gp.solver import least_single_ridge
-from ..kernels import Part
+from ...._support.symmetry import GROUPS
+from ....features import Pictures
+from ....features.landmarks import Landmarks
+from ....features.moments import CELLS, Filter, Moments, cells_of
+from ....gp.solver import least_single_ridge
+from ...kernels import Part
+from ...request import Request
 from . import widths
 from .candidates import Candidate
-from .request import Request
 from .survey import Sample
 
 # A sample gains more from an invariance than the whole set does, which can learn what is ignored.

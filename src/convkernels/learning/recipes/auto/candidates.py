@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._support.progress import track
-from ..._support.symmetry import check_fits
-from ...features import Block, Pictures
-from ...features.landmarks import Landmarks, Resolution
-from ...features.moments import CELLS, Filter, Moments, cells_of
-from ...features.pretrained import Backbone, Means
-from ..kernels import Part
+from ...._support.progress import track
+from ...._support.symmetry import check_fits
+from ....features import Block, Pictures
+from ....features.landmarks import Landmarks, Resolution
+from ....features.moments import CELLS, Filter, Moments, cells_of
+from ....features.pretrained import Backbone, Means
+from ...kernels import Part
+from ...request import Request
 from . import widths
-from .request import Request
 
 
 class Source(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._support.files import StrPath
-from ..._support.machine import size_text
-from ..._support.runtime import Runtime
-from ...exact.backends.arrays import to_host
-from ...gp import flops, memory_budget
-from ...gp.device import allocate_on_device
-from ...gp.sampling import MOST_LEFT_OUT
+from .._support.files import StrPath
+from .._support.machine import size_text
+from .._support.runtime import Runtime
+from ..exact.backends.arrays import to_host
+from ..gp import flops, memory_budget
+from ..gp.device import allocate_on_device
+from ..gp.sampling import MOST_LEFT_OUT
 
 BEST_RATE = 1e12  # operations a second on one core, which no processor reaches even in 8 bits
 
@@ -25,12 +25,14 @@ _DEVICE_SIDE = 4096  # of a matrix that keeps a GPU busy
 
 
 class Cost(NamedTuple):
-    entries: int
-    kernel_seconds: float
-    solve_seconds: float
-    memory_bytes: int
-    disk_bytes: int
-    model_bytes: int
+    """What a job, or its solve alone, will take."""
+
+    entries: int = 0  # of the kernel, or of the features, that remain to be computed
+    kernel_seconds: float = 0.0
+    solve_seconds: float = 0.0
+    memory_bytes: int = 0
+    disk_bytes: int = 0
+    model_bytes: int = 0
 
     @property
     def seconds(self) -> float:

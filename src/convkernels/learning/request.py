@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._support.checks import flag, one_of, real, whole
-from ..._support.symmetry import GROUPS
-from ...exact.gram import KernelSpec
-from ...exact.gram.spec import dtype_name
-from ...exact.preprocessing import ZCA, PatchFeatures, Whitening
-from ...features.maps.feature_map import Components, Ranks
-from ...layers import Layer
-from ..kernels import precomputed
+from .._support.checks import flag, one_of, real, whole
+from .._support.symmetry import GROUPS
+from ..exact.gram import KernelSpec
+from ..exact.gram.spec import dtype_name
+from ..exact.preprocessing import ZCA, PatchFeatures, Whitening
+from ..features.maps.feature_map import Components, Ranks
+from ..layers import Layer
+from .kernels import precomputed
 
 DEFAULT_ALPHA = 5e-5  # the ridge of Li et al.
 EFFORTS = "low", "medium", "high"
@@ -34,8 +34,7 @@ class Request:
     components: Components = None
     effort: str | None = None
     backbone: Any = None
-    centred: bool | None = None  # these two are `Method`'s
-    noisy: bool | None = None
+    measured: bool = False  # start from the targets' mean, and count the noise in `std`
     dtype: str = "float32"
     seed: int = 0
 
@@ -68,8 +67,12 @@ class Request:
         one_of("symmetry", self.symmetry or "none", tuple(GROUPS))
         if self.kind != "nngp":
             raise ValueError("the network 'auto' is of the kind 'nngp'; for an NTK, name a network")
-        if self.backbone is not None and (self.whitening or self.features):
-            raise ValueError("a backbone cannot be combined with whitening or patch features")
+        if self.whitening or self.features:
+            raise ValueError(
+                "the network 'auto' does its own whitening, and takes no other and no patch "
+                "features; leave them out, or name a network such as presets.lap_net(5) "
+                "(--network lap)"
+            )
 
     @property
     def is_auto(self) -> bool:
@@ -77,7 +80,7 @@ class Request:
 
     def parameters(self) -> dict[str, Any]:
         """Those of an estimator that would make this request."""
-        own = {name: x for name, x in vars(self).items() if name not in ("centred", "noisy")}
+        own = {name: x for name, x in vars(self).items() if name != "measured"}
         return own | {"normalize": self.normalize is None or self.normalize}
 
     @property
@@ -87,6 +90,16 @@ class Request:
         normalize = self.normalize is None or self.normalize
         spec = KernelSpec(next(kernels), next(kernels), next(kernels), normalize, self.dtype)
         return replace(spec, features=self.features)
+
+
+def defaults_to_auto(*, kind: Any, rank: Any, effort: Any, backbone: Any, is_shaped: bool) -> bool:
+    """Whether the network is "auto" when none is named, in Python and in the commands.
+
+    It is, unless an option has a meaning only for an exact kernel. ``is_shaped`` says that flat
+    rows, a depth, whitening or patch features call for one.
+    """
+    is_exact = is_shaped or kind != "nngp" or rank is not None
+    return not is_exact or bool(effort or backbone)
 
 
 def _several(value: Any) -> tuple[Any, ...]:

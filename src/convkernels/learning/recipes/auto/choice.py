@@ -1,18 +1,18 @@
-"""The network "auto": which features, in what shares, and with what symmetry and ridge."""
+"""What "auto" chooses: which features, in what shares, and with what symmetry and ridge."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._support.threads import blas_limit
-from ...features import Pictures
-from ...gp import memory_budget
-from ..kernels import Gaussian, Part
-from ..kernels.gaussian import CONSTANT
-from ..model import Examples, Method
+from ...._support.threads import blas_limit
+from ....features import Pictures
+from ....gp import memory_budget
+from ...kernels import Gaussian, Part
+from ...kernels.gaussian import CONSTANT
+from ...model import Examples, Method
+from ...request import Request
 from . import widths
 from .candidates import Candidate, learn_sources, prior_shares, symmetries_for, tried
-from .request import Request
 from .survey import Sample, Survey
 from .widening import best_to_widen, handicap, ridge_for_many, widened
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...gp import Sampling
-from ...gp.spectrum import Spectrum, inverse_root, left_out_residuals
-from ..kernels.gaussian import CONSTANT
-from ..model import Examples
-from ..model.held_out import typical_weight
+from ....gp import Sampling
+from ....gp.spectrum import Spectrum, inverse_root, left_out_residuals
+from ...kernels.gaussian import CONSTANT
+from ...model import Examples
+from ...model.held_out import typical_weight
 
 _LEAST_RIDGE = 1e-5
 _LEAST_TRIAL_RIDGE = 0.005  # with less, the shares chase the rounding and the near-ties

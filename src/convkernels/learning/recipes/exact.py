@@ -1,42 +1,73 @@
-"""The time, memory and disk that an exact kernel will take."""
+"""The recipe for a network's exact kernel, and the time that its entries take."""
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..._support.machine import thread_count
 from ...exact.backends.cpu import CpuEngine
 from ...exact.gram import Gram
-from ...gp import disk_needed, memory_budget, memory_needed
-from .cost import Cost, check_disk, product_rate, solve_flops, solve_seconds, timed
+from ..cost import Cost, check_disk, product_rate, timed
+from ..kernels import Exact
+from ..model import Examples, Method
+from ..solvers import Problem, planner
+from ..solvers.exact import footprint, stored_bytes
+from .named import NamedRecipe
 
 _CALIBRATION = 1.0  # seconds that a sample must last to be believed
 _BEST_RATE = 1.6e10  # cells a second on one core: twice the best measured, so refusals are safe
 _PATCH_EFFICIENCY = 0.55  # of the patch channels' products, against one large matrix product
 
 
-def estimate(train: Gram, test: Gram | None, solved: bool) -> Cost:
-    """From the plan and a short calibration on this machine."""
-    outputs, n, _ = train.shape
-    solving = outputs * solve_seconds(solve_flops(n), n, train.runtime) if solved else 0.0
-    count = entries(train, test)
-    seconds, model = count * seconds_per_entry(train), train.x.size * solved
-    return Cost(count, seconds, solving, *footprint(train, test, solved), model)
+class ExactRecipe(NamedRecipe):
+    """A store of its tiles checks for itself that they are this job's."""
+
+    @cached_property
+    def kernel(self) -> Exact:
+        learned = self._preprocessing()
+        return Exact(replace(self.request.spec, features=learned.features), learned)
+
+    def select(self, examples: Examples) -> Method:
+        return self.method(self.kernel)
+
+    def cost(self, solved: bool = True) -> Cost:
+        (train, test), cost = self._grams(), Cost()
+        if solved:
+            cost = planner.plan(
+                self.kernel, Problem.to_cost(self.train.images, train.runtime)
+            ).cost()
+        count = entries(train, test)
+        return cost._replace(
+            entries=count,
+            kernel_seconds=count * seconds_per_entry(train),
+            memory_bytes=max(cost.memory_bytes, train.tile_memory),
+            disk_bytes=_disk_bytes(train, test, solved),
+            model_bytes=train.x.size * solved,
+        )
+
+    def check(self, solved: bool = True) -> float:
+        """The bound is 0 for a GPU or a cluster, whose speed is unknown."""
+        train, test = self._grams()
+        evaluator, runtime = train.evaluator, train.runtime
+        check_disk(_disk_bytes(train, test, solved), runtime.store)
+        if runtime.client is not None or evaluator.engine.name != "cpu":
+            return 0.0
+        cells = entries(train, test) * evaluator.plan.work * len(evaluator.terms)
+        return cells / (_BEST_RATE * thread_count(runtime.n_jobs))
+
+    def _grams(self) -> tuple[Gram, Gram | None]:
+        gram = self.kernel.gram(self.train.images, self.train.runtime)
+        if self.test is None:
+            return gram, None
+        inputs = self.kernel.preprocessing.apply(self.test.images, gram.spec.dtype)
+        return gram, Gram(gram.spec, inputs, gram.x, gram.runtime)
 
 
-def check(train: Gram, test: Gram | None, solved: bool) -> float:
-    """Refuse work that cannot fit on the disk.
-
-    Returns the least seconds that it can take: 0 for a GPU or a cluster, whose speed is unknown.
-    """
-    evaluator, runtime = train.evaluator, train.runtime
-    check_disk(footprint(train, test, solved)[1], runtime.store)
-    if runtime.client is not None or evaluator.engine.name != "cpu":
-        return 0.0
-    cells = entries(train, test) * evaluator.plan.work * len(evaluator.terms)
-    return cells / (_BEST_RATE * thread_count(runtime.n_jobs))
+def _disk_bytes(train: Gram, test: Gram | None, solved: bool) -> int:
+    own = footprint(train)[1] if solved else stored_bytes(train)
+    return own + (stored_bytes(test) if test and train.runtime.store else 0)
 
 
 def entries(train: Gram, test: Gram | None) -> int:
@@ -47,20 +78,6 @@ def entries(train: Gram, test: Gram | None) -> int:
     from ...exact.gram.store import remaining
 
     return sum(remaining(store, gram, name) for name, gram in grams.items())
-
-
-def footprint(train: Gram, test: Gram | None = None, solved: bool = True) -> tuple[int, int]:
-    """Bytes of memory, beyond the images, and of disk. The factor has the first claim on memory."""
-    (outputs, n, _), store = train.shape, train.runtime.store
-    disk = _stored_bytes(train) + (_stored_bytes(test) if test and store else 0)
-    if not solved:
-        return train.tile_memory, disk
-    budget, factor = memory_budget(train.runtime.memory), memory_needed(n)
-    matrices = outputs * n * n * np.dtype(train.spec.dtype).itemsize
-    if store is None and matrices + factor <= budget:
-        return matrices + max(factor, train.tile_memory), 0
-    disk += disk_needed(n) if factor > budget else 0
-    return max(min(factor, budget), train.tile_memory), disk
 
 
 def seconds_per_entry(gram: Gram) -> float:
@@ -102,9 +119,3 @@ def _with_many_patches(gram: Gram, engine: CpuEngine) -> float:
         1 / min(side, count) for side in engine.block_shape(gram.x[0, ..., 0].size)
     )
     return (layers + products + making / engine.threads) * len(gram.evaluator.terms)
-
-
-def _stored_bytes(gram: Gram) -> int:
-    outputs, m, n = gram.shape
-    count = m * (m + min(gram.side, m)) // 2 if gram.symmetric else m * n
-    return outputs * count * np.dtype(gram.spec.dtype).itemsize

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._support.checks import whole
-from ..._support.symmetry import GROUPS
-from ...data.resizing import shrunk
-from ...features.landmarks import Resolution
-from .request import Request
+from ...._support.checks import whole
+from ...._support.symmetry import GROUPS
+from ....data.resizing import shrunk
+from ....features.landmarks import Resolution
+from ...request import Request
 
 SURVEYED = 600  # pictures
 # The wide filters' sizes, dilations and shares.
