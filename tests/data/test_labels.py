@@ -134,6 +134,7 @@ def test_a_column_that_is_chosen_among_others_is_named(tmp_path, titles):
         ("file,tags", ["haze primary", "clear primary water", "water"], "line 3: .* list of tags"),
         ("file,x,y", ["1,2", "3,4"], "has no labels"),
         ("file,cat,dog", ["1,0", "1,1"], "multi-label: line 3 marks cat, dog"),
+        ("file,weight", ["1.5", "#DIV/0!"], "line 3: the label is missing"),
         ("file,label", ["EU", "NA"], "line 3: the label is missing.*--classify"),
     ],
 )

@@ -114,7 +114,7 @@ class Listing:
         if not self._labelling.predicting:
             if not parsed:
                 raise NotLabelsError(f"{self.path} has no labels: its cells are all blank")
-            labels.warn_of_blanks(len(lines) - len(parsed), len(lines), self.path)
+            labels.warn_of_blanks(list(lines.values()), parsed, self.path)
         return {name: parsed.get(line) for name, line in lines.items()}
 
     def column(self, title: str | None) -> dict[str, str]:

@@ -25,8 +25,10 @@ _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,](?!\d{3}$)\d+)?([eE][-+]\d\d?)
 _DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _POINTED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-_MISSING = ("", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
-_MISSING_NUMBER = ("nan", "null", "None", "-", "?")
+_UNKNOWN = ("NA", "N/A", "n/a", "NaN", "NULL", "#N/A")
+_FAULTS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!")  # of a spreadsheet's formula
+_MISSING = ("", *_UNKNOWN, *_FAULTS)
+_BLANK_NUMBERS = (*_UNKNOWN, "nan", "null", "None", "-", "?")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -89,13 +91,14 @@ def parse(cells: dict[int, str], title: str, path: Path, labelling: Labelling) -
 def _filled(cells: dict[int, str], path: Path, labelling: Labelling) -> dict[int, str]:
     """Without the blank cells. Among numbers, marks such as NA are blank too."""
     cells = {line: cell for line, cell in cells.items() if cell}
-    rest = {line: x for line, x in cells.items() if x not in (*_MISSING, *_MISSING_NUMBER)}
-    if rest and all(map(_DECIMAL.fullmatch, rest.values())):
-        return rest
+    rest = {line: x for line, x in cells.items() if x not in _BLANK_NUMBERS}
+    if rest and all(_DECIMAL.fullmatch(x) or x in _FAULTS for x in rest.values()):
+        cells = rest
     marked = [line for line, x in cells.items() if x in _MISSING and x not in labelling.known]
     if labelling.predicting:
         return {line: cells[line] for line in sorted(cells.keys() - marked)}
-    if marked and not labelling.classify:
+    marked = [line for line in marked if cells[line] in _FAULTS or not labelling.classify]
+    if marked:
         raise DataError(
             f"{path}, line {marked[0]}: the label is missing ({cells[marked[0]]!r}); fill it in, "
             "or empty the cell to leave the picture out. If that is a class, pass --classify"
@@ -136,9 +139,13 @@ def as_column(labels: list[Any], labelling: Labelling) -> np.ndarray | None:
     return np.array(labels, object if blanks else None)
 
 
-def warn_of_blanks(count: int, total: int, where: object) -> None:
-    if count:
-        warn(f"{where}: {count:,} of the {total:,} rows have no label, and are left out")
+def warn_of_blanks(lines: list[int], parsed: dict[int, Any], where: object) -> None:
+    """Count the table's ``lines`` that `parse` gave no label."""
+    if blank := [line for line in lines if line not in parsed]:
+        warn(
+            f"{where}: {len(blank):,} of the {len(lines):,} rows have no label, and are left out; "
+            f"the first is line {blank[0]}"
+        )
 
 
 def warn_of_doubts(train: np.ndarray | None, test: np.ndarray | None, where: object) -> None:

@@ -68,7 +68,7 @@ def read(path: Path, channel_axis: int | str, labelling: Labelling) -> Dataset:
         column = [parsed.get(line) for line in lines[rows_of].tolist()]
         filled = [label is not None for label in column]
         if any(filled) and not labelling.predicting:
-            labels.warn_of_blanks(filled.count(False), len(filled), path)
+            labels.warn_of_blanks(lines[rows_of].tolist(), parsed, path)
             rows_of, column = rows_of[filled], [label for label in column if label is not None]
         split = whole if len(rows_of) == len(whole) else whole[rows_of]
         splits.append(replace(split, labels=labels.as_column(column, labelling)))
