@@ -92,6 +92,7 @@ def test_twins_in_an_array_are_named(tmp_path):
         ("file,label", ['"0,5"', "1.25E+00", "2.5"], ["0.5", "1.25", "2.5"]),
         ("file,label", ['"1,234"', '"2,5"'], ["1,234", "2,5"]),
         ("file,label\n(name),(grade)", ["a", "b"], ["a", "b"]),
+        ("file,grade\n,-", ["a", "b"], ["a", "b"]),
         ("file,label,notes", ["a,", "b,"], ["a", "b"]),
         ("file,label", ["'tis", "'+ve", "'-0"], ["'tis", "+ve", "-0"]),
         ("file,label", ["cat", "big cat", '"cat, wild"'], ["cat", "big cat", "cat, wild"]),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from convkernels.data import DataError, as_numbers
-from convkernels.data.measurements import are_measurements
+from convkernels.data.measurements import are_measurements, unit_of
 
 
 @pytest.mark.parametrize(
@@ -66,3 +66,17 @@ def test_an_odd_cell_is_named(cells, message):
 )
 def test_measurements_are_told_from_classes(labels, expected):
     assert are_measurements(np.array(labels)) is expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "title", "unit"),
+    [
+        (["0", "0", "2 KG"], "", "kg"),
+        ([1.5, 2], "Weight [kg]", "kg"),
+        (["1 day"], "Age (days)", "day"),
+        ([1, 2], "Age (days)", "day"),
+        ([1, 2], "Count (2024)", ""),
+    ],
+)
+def test_the_unit_comes_from_the_cells_or_the_title(labels, title, unit):
+    assert unit_of(np.array(labels), title) == unit

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -114,6 +116,30 @@ def test_a_newer_format_is_refused(saved):
     )
     with pytest.raises(ValueError, match=r"version 5.*upgrade"):
         ck.KernelClassifier.load(path)
+
+
+@pytest.mark.parametrize("wrong", ["NaN", "1e999", "null", '"1"', "7.5"])
+def test_no_number_in_the_header_can_change(saved, wrong):
+    path = saved[1]
+    text = zipfile.Path(path, "header.json").read_text()
+    numbers = [*re.finditer(r"(?<=[ \[])-?\d[\d.e+-]*(?=[,\]}])", text)]
+    assert len(numbers) > 20
+    for found in numbers[1 :: len(numbers) // 20]:  # the first is the version
+        changed = text[: found.start()] + wrong + text[found.end() :]
+        with pytest.raises(ValueError, match="damaged"):
+            ck.KernelClassifier.load(rewritten(path, "header.json", lambda _, new=changed: new))
+
+
+@pytest.mark.parametrize("wrong", ["NaN", "-Infinity", "null", '"1"'])
+@pytest.mark.parametrize("field", ["peak", "spread", "false_alarms"])
+def test_an_older_header_has_no_checksum_and_is_checked_too(tmp_path, field, wrong):
+    def change(text):
+        return re.sub(rf'(?<="{field}": )[^,}}]+', wrong, text.decode(), count=1)
+
+    old = Path(__file__).parents[1] / "fixtures" / "model-v3-inspector.model"
+    path = rewritten(shutil.copy(old, tmp_path), "header.json", change)
+    with pytest.raises(ValueError, match=f"damaged .its {field} is"):
+        ck.KernelInspector.load(path)
 
 
 def test_a_pickle_inside_is_not_run(saved, tmp_path):

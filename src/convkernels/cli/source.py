@@ -74,6 +74,7 @@ class Source:
         from ..data.labels import warn_of_doubts
         from ..data.layout import sole_class
         from ..data.loading import load_framed
+        from ..data.measurements import unit_of
         from ..data.pictures import Frame
         from ..data.resizing import mixed_sizes, warn_of_mixed_sizes
 
@@ -96,6 +97,8 @@ class Source:
                 train.known_labels, dataset.label_title
             )
 
+        unit = unit_of(train.known_labels, dataset.label_title) if regress else ""
+
         def as_meant(split: "Split") -> "Split":
             if (labels := split.labels) is None:
                 return split
@@ -113,7 +116,7 @@ class Source:
             warn_of_doubts(train.labels, test.labels if test else None, self.data)
         if self.draw is not None:  # the first N in this order are the subset of N
             train = subset(train, len(train), self.draw)
-        return replace(dataset, train=train, test=test, measured=regress)
+        return replace(dataset, train=train, test=test, measured=regress, unit=unit)
 
     def _are_measurements(self, labels: "np.ndarray", title: str) -> bool:
         """Go by the labels' look, and say so where they are many numbers."""

@@ -71,6 +71,8 @@ class Dataset:
         Whether a command has taken the labels as measurements. `load` never does.
     label_title : str
         The title of the labels' column, if they came from a table with a header.
+    unit : str
+        That of the measurements, if a command has taken the labels so and they name one.
     unreadable : dict
         The cause for each picture that a command has passed over. `load` passes over none.
     """
@@ -81,6 +83,7 @@ class Dataset:
     resizable: bool = False
     measured: bool = False
     label_title: str = ""
+    unit: str = ""
     unreadable: dict[str, str] = field(default_factory=dict)
 
 

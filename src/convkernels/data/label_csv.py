@@ -64,7 +64,8 @@ class Listing:
         named = self._labelling.column, self._labelling.groups
         wanted = {*_TITLES, *(title.lower() for title in named if title)}
         titled = [x for x in above[:2] if wanted & {cell.lower() for cell in x.cells}]
-        self.header = (titled or above)[0]
+        is_units = above[1:] and not _cell(above[0], column) and _cell(above[1], column)
+        self.header = (titled or above[bool(is_units) :])[0]
         self.rows = [row for row in rows[start:] if row.cells != self.header.cells]
 
     @property

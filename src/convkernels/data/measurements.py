@@ -96,6 +96,23 @@ def as_numbers(
     return np.array([x.readings.get(mark, next(iter(x.readings.values()))) for x in numbers])
 
 
+def unit_of(labels: np.ndarray, title: str = "") -> str:
+    """The unit that most labels have, or else that of a title such as "Weight (kg)", or ""."""
+    numbers = filter(None, map(_read, labels.tolist() if labels.dtype.kind == "U" else ()))
+    if units := Counter(number.unit for number in numbers if number.unit):
+        return units.most_common(1)[0][0]
+    bracketed = re.search(r"[(\[]([^()\[\]]+)[)\]]$", title)
+    return number.unit if bracketed and (number := _read(f"1 {bracketed[1]}")) else ""
+
+
+def check_unit(unit: str, fitted: str) -> None:
+    """Refuse measurements in another unit than a model's. Bare numbers are in the model's."""
+    if unit and fitted and unit != fitted:
+        raise DataError(
+            f"these measurements have the unit {unit}, and the model's have {fitted}; convert them"
+        )
+
+
 def _decimal_mark(numbers: list[_Number]) -> str:
     """The mark by which to read 1,234 and 1.234 in this column, or "" if nothing shows it."""
     if shown := {mark for x in numbers if len(x.readings) == 1 for mark in x.readings}:

@@ -15,6 +15,7 @@ from ..._support.version import __version__
 from ..inspection import Inspector
 from ..model import Model
 from . import legacy, version3
+from .header import check_numbers, checksum
 from .schema import Decoder, Encoder
 
 FORMAT = "convkernels-model"
@@ -37,6 +38,7 @@ def write(
     encode = Encoder()
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     header |= {"estimator": estimator or _estimator(model), "model": encode(model)}
+    header["checksum"] = checksum(header["model"])
     if replaces and replaces[0] == real_path(path) and stamp(path) not in (None, replaces):
         raise ValueError(
             f"{path} has been written by another program since it was read, and saving would lose "
@@ -75,6 +77,8 @@ def read(path: StrPath, estimator: str | None = None) -> Any:
             header = archive.read_header(file)
             with archive.reading():
                 if not (problem := _refusal(header, estimator)):
+                    recorded = header["checksum"] if header["version"] >= 4 else None
+                    check_numbers(header.get("model", header), recorded)
                     upgrades = version3.UPGRADES if header["version"] == 3 else {}
                     decode = Decoder(archive.read_arrays(file), upgrades)
                     is_old = header["version"] < 3
