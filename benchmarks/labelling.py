@@ -92,7 +92,7 @@ def simulate(pool, seed, answers, hasty, fits):
         result["page"].append(true := accuracy("page", learner.labels))
         in_order = np.where(np.arange(len(truth)) < step, truth, NO_LABEL)
         result["random"].append(accuracy("random", in_order))
-        figure, trend = learner.assess()
+        figure, trend = learner.assessment
         if figure and step in SHOWN_AT:
             result["shown"].append((step, true, figure.accuracy, figure.low, figure.high))
         if trend:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .destinations import check_writable
-from .options import Groups, option
+from .options import Groups, LabelColumn, option
 from .output import say, tell
 
 
@@ -42,6 +42,7 @@ def label(
         Path | None,
         option("Data", "Start from this table of labels, and leave it as it is.", metavar="FILE"),
     ] = None,
+    label_column: LabelColumn = None,
     ignore_folders: Annotated[
         bool, option("Data", "The subfolders are not classes.", "--ignore-folders")
     ] = False,
@@ -84,14 +85,14 @@ def label(
     out, model = out or folder / "labels.csv", model or Path(f"{folder.resolve().name}.model")
     if out.suffix not in (".csv", ".tsv"):
         raise ValueError(f"--out is the table of labels, and {out} must end in .csv or .tsv")
-    names, sheet = open_folder(folder, out, labels)
+    names, sheet = open_folder(folder, out, labels, label_column)
     outputs = Outputs(model, model.with_name(f"{model.stem}-guesses.csv"))
     check_writable(out, *outputs, inputs=[])
     check_writable(*outputs, inputs=[folder, labels])
     given = {} if ignore_folders else folder_labels(names, sheet)
     named = None
     if groups is not None:
-        table = out if out.exists() else labels
+        table = labels or (out if out.exists() and out.parent != folder else None)
         named = dict(
             zip(names, groups_of(np.array(names), groups, str(folder), table), strict=True)
         )
@@ -116,8 +117,8 @@ def label(
     if out.exists():
         count = sum(bool(entry.label) for entry in sheet.entries.values())
         command = ["convkernels", "fit", folder, "--labels", out, "--out", model]
-        command += ["--backbone", backbone] if backbone else []
-        command += ["--groups", groups] if groups else []
+        carried = {"--label-column": label_column, "--groups": groups, "--backbone": backbone}
+        command += [word for pair in carried.items() if pair[1] for word in pair]
         say(
             f"\n{out} has {count:,} labels. To fit a model of them: {shlex.join(map(str, command))}"
         )

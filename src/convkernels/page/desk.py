@@ -61,7 +61,7 @@ class Desk:
         """Return the counts, the classes, and how good the model is."""
         with self._current():
             state = self.learner
-            figure, trend = state.assess()
+            figure, trend = state.assessment
             given, guessed = (
                 np.bincount(each[each != NO_LABEL], minlength=len(self.classes)).tolist()
                 for each in (state.labels, state.guesses[state.is_open])
@@ -122,7 +122,8 @@ class Desk:
         with self._current():
             step, changes, stale = int(self.learner.steps.max()) + 1, {}, []
             for seen, label in answers:
-                label, old = label and self._class_named(label), self._entries[seen.row]
+                old = self._entries[seen.row]
+                label = None if label is None else self._class_named(label)
                 if old.version == seen.version:
                     changes[seen.row] = _answered(old, seen, label, step)
                 elif old.label != (label or ""):
@@ -159,7 +160,7 @@ class Desk:
             change = self._change({row: self._entries[row]._replace(label=name) for row in rows})
             self._list([name] if name else [])
             self._listed = [each for each in renamed if each and (each != old or name == old)]
-            return {"change": change, "name": name}
+            return {"change": change, "name": name, "labels": len(rows)}
 
     def snapshot(self) -> Snapshot:
         """Return the work as it stands, once the table has every label."""

@@ -1,5 +1,6 @@
 """The page's web application, and a server for it that only this machine can reach."""
 
+import logging
 import secrets
 import shlex
 from collections.abc import Callable, Iterator
@@ -83,6 +84,7 @@ def serving(site: Site, port: int) -> Iterator[str]:
         server = waitress.create_server(application(site), host=LOOPBACK, port=port, threads=8)
     except OSError as error:
         raise OSError(f"cannot listen on port {port}: {error.strerror}; try another") from None
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of pictures is a queue
     Thread(target=server.run, daemon=True).start()
     try:
         yield f"http://{LOOPBACK}:{server.effective_port}/{site.token}/"

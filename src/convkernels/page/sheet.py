@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._support.files import replacing
-from ..data import DataError, labels, table
+from ..data import DataError, json_table, labels, table
 from ..data.finder import Finder
 from ..data.label_csv import Listing
+from ..data.labelling import Labelling
 from ..learning.files.model_file import locked
 from ..learning.labelling import How
 from ..report.table import inert
@@ -37,14 +38,22 @@ class Entry(NamedTuple):
 class Sheet:
     """The table at ``path``, or until that exists, the one at ``start``.
 
-    Rows and columns that aren't the page's are written back as they were.
+    Rows and columns that aren't the page's are written back as they were. ``title`` is that of the
+    labels' column, if it must be named.
     """
 
-    def __init__(self, path: Path, root: Path, names: list[str], start: Path | None = None) -> None:
-        self.path, self._root, self._finder = path, root, Finder(names)
+    def __init__(
+        self,
+        path: Path,
+        root: Path,
+        names: list[str],
+        start: Path | None = None,
+        title: str | None = None,
+    ) -> None:
+        self.path, self._root, self._finder, self._title = path, root, Finder(names), title
         self.entries: dict[str, Entry] = {}
         self.strays: list[str] = []  # rows that name no picture
-        self._rows: list[list[str]] = [["file", "label", *_OWN_TITLES]]
+        self._rows: list[list[str]] = [["file", title or "label", *_OWN_TITLES]]
         self._columns = list(range(5))  # of those five titles
         self._places: dict[str, list[int]] = {}  # each picture's rows
         self._is_foreign = False
@@ -84,28 +93,20 @@ class Sheet:
         self.entries |= changes
 
     def _read(self, path: Path) -> None:
-        if not (cells := dict(table.rows(path))):
+        reader = json_table if path.suffix.lower() in json_table.SUFFIXES else table
+        if not (cells := dict(reader.rows(path))):
             return
-        listing = Listing(path, self._root, self._finder)
-        width = max(map(len, cells.values()))
-        titles = _with(listing.header.cells, {width: ""})[:width]
-        label = _label_column(titles, listing.file_column, path)
-        titles = _with(titles, {label: "label"})
-        is_foreign = not set(_OWN_TITLES) <= set(titles)
-        own = [
-            len(titles) + k if is_foreign else titles.index(x) for k, x in enumerate(_OWN_TITLES)
-        ]
-        columns = [listing.file_column, label, *own]
-        if is_foreign and (taken := set(_OWN_TITLES) & set(titles)):
-            raise DataError(
-                f"{path} has a column {min(taken)}, a title that labelling needs; rename it"
-            )
-
-        header = _with(cells.get(listing.header.line, []), dict(zip(own, _OWN_TITLES, strict=True)))
-        for column, title in zip(columns, ("file", "label"), strict=False):
+        listing = Listing(path, self._root, self._finder, Labelling(column=self._title))
+        titles = _with(listing.header.cells, {max(map(len, cells.values())): ""})[:-1]
+        columns = self._columns_of(titles, listing.file_column, path)
+        header = _with(cells.get(listing.header.line, []), {max(len(titles), *columns): ""})
+        own_titles = "file", self._title or "label", *_OWN_TITLES
+        for column, title in zip(columns, own_titles, strict=True):
             header[column] = header[column] or title
+        header = header if header[-1] else header[:-1]
         cells = dict(sorted((cells | {listing.header.line: header}).items()))
         index = {line: place for place, line in enumerate(cells)}
+
         entries: dict[str, Entry] = {}
         places: dict[str, list[int]] = {}
         strays = []
@@ -116,22 +117,44 @@ class Sheet:
                 raise DataError(f"{path}, line {line}: {cell!r} could be several pictures")
             if not found:
                 strays.append(cell)
-            elif entries.setdefault(found[0], entry).label != entry.label:
+                continue
+            earlier = entries.get(found[0], entry)
+            if entry.label and earlier.label not in ("", entry.label):
                 raise DataError(f"{path}, line {line}: {cell} has a second label; keep one")
-            else:
-                places.setdefault(found[0], []).append(index[line])
-        self._rows = [_with(row, {len(header): ""})[:-1] for row in cells.values()]
-        self._columns, self._places, self._is_foreign = columns, places, is_foreign
+            entries[found[0]] = entry if entry.label else earlier
+            places.setdefault(found[0], []).append(index[line])
+        self._rows = [row + [""] * (len(header) - len(row)) for row in cells.values()]
+        self._columns, self._places = columns, places
+        self._is_foreign = columns[-1] >= len(titles)
         self.entries, self.strays = entries, strays
 
-
-def _label_column(titles: list[str], files: int, path: Path) -> int:
-    """A list of files alone gets a new column."""
-    others = {k: title for k, title in enumerate(titles) if k != files}
-    found = labels.label_columns(others) if any(titles) else list(others)
-    if len(found) > 1 or (found and any(titles) and not labels.is_label(titles[found[0]])):
-        raise DataError(f"{path} has no single column of classes; title one label, or add one")
-    return found[0] if found else len(titles)
+    def _columns_of(self, titles: list[str], files: int, path: Path) -> list[int]:
+        """The columns of the files, the labels and `_OWN_TITLES`. Missing ones go at the end."""
+        others = {k: x for k, x in enumerate(titles) if k != files and x not in _OWN_TITLES}
+        if self._title:
+            found = labels.titled(others, self._title)
+        elif any(titles):
+            found = labels.label_columns(others)
+        else:
+            found = list(others)
+        # The page writes in this column, so a guess won't do.
+        is_guess = (
+            any(titles) and not self._title and not all(labels.is_label(titles[k]) for k in found)
+        )
+        if len(found) > 1 or is_guess:
+            raise DataError(
+                f"{path} has no single column titled label; name the labels' column with "
+                "--label-column, which adds it if it is new"
+            )
+        label = found[0] if found else len(titles)
+        if set(_OWN_TITLES) <= set(titles):
+            return [files, label, *map(titles.index, _OWN_TITLES)]
+        if taken := set(_OWN_TITLES) & set(titles):
+            raise DataError(
+                f"{path} has a column {min(taken)}, a title that the page needs; rename it"
+            )
+        end = max(len(titles), label + 1)
+        return [files, label, *range(end, end + len(_OWN_TITLES))]
 
 
 def _entry(label: str, how: str, step: str, reviewed: str) -> Entry:

@@ -6,29 +6,32 @@ from .._support.warnings import warn
 from ..data import DataError, labels, table
 from ..data.errors import listing
 from ..data.finder import Finder
-from ..data.label_csv import Listing, NotLabelsError
+from ..data.label_csv import SUFFIXES, Listing, NotLabelsError
+from ..data.labelling import Labelling
 from ..data.layout import by_folder, list_files
 from ..data.pictures import is_picture
 from ..data.roles import role_of, subject, words
 from ..report.table import inert
 from .sheet import Entry, Sheet
 
-_NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "unclassified", "todo", "new", "inbox"}
+_NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "unclassified", "todo", "inbox"}
 
 
-def open_folder(root: Path, out: Path, start: Path | None) -> tuple[list[str], Sheet]:
+def open_folder(
+    root: Path, out: Path, start: Path | None = None, title: str | None = None
+) -> tuple[list[str], Sheet]:
     """Return the pictures' names and their table, which begins as ``start`` or the folder's own."""
     if not root.is_dir():
         raise DataError(f"{root} is not a folder; pass a folder of pictures")
     if start and out.exists() and not start.samefile(out):
-        raise DataError(f"{out} has labels already; leave out --labels, or name another --out")
+        warn(f"{out} is resumed, so {start} is not read")
     files = list_files(root)
     names = _nameable([name for name in files if is_picture(name)], root)
     if not names:
         raise DataError(f"{root} holds no pictures")
     if not (start or out.exists()):
-        start = _own_table(root, files, names)
-    sheet = Sheet(out, root, names, start)
+        start = _own_table(root, files, names, title)
+    sheet = Sheet(out, root, names, start, title)
     if sheet.strays:
         warn(f"{out} keeps rows for pictures that aren't in {root}: {listing(sheet.strays)}")
     return names, sheet
@@ -66,11 +69,11 @@ def _nameable(names: list[str], root: Path) -> list[str]:
     return kept
 
 
-def _own_table(root: Path, files: list[str], names: list[str]) -> Path | None:
+def _own_table(root: Path, files: list[str], names: list[str], title: str | None) -> Path | None:
     finder, found = Finder(names), []
-    for path in (root / name for name in files if name.lower().endswith(table.SUFFIXES)):
+    for path in (root / name for name in files if name.lower().endswith(SUFFIXES)):
         try:
-            own = Listing(path, root, finder)
+            own = Listing(path, root, finder, Labelling(column=title))
         except NotLabelsError:
             continue
         if own.says_labels and not own.holds_predictions:

@@ -57,7 +57,7 @@ class Learner:
         """Set these pictures' classes (or NO_LABEL), their `How`, and when they were given."""
         self.labels[rows], self.how[rows], self.steps[rows] = labels, how, steps
         self._now.learn(self.labels)
-        for name in ("_scores", "guesses", "checks", "relatives", "_scenes"):
+        for name in ("_scores", "guesses", "checks", "assessment", "relatives", "_scenes"):
             self.__dict__.pop(name, None)
 
     @property
@@ -122,8 +122,9 @@ class Learner:
         skipped = len(drawn) - len(rows)
         return Checks(rows, self.labels[rows], self.relatives[rows], revised, skipped)
 
-    def assess(self) -> tuple[Figure | None, Trend | None]:
-        """Return how good the guesses are, and whether labels still help, once that can be said."""
+    @cached_property
+    def assessment(self) -> tuple[Figure | None, Trend | None]:
+        """How good the guesses are, and whether labels still help, once that can be said."""
         checks = self.checks
         if len(checks.rows) < LEAST_CHECKS or not self.can_guess:
             return None, None

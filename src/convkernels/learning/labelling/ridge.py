@@ -26,6 +26,7 @@ class Ridge:
         self._covariance = np.eye(points.shape[1])  # (I + Φᵀ Φ / noise)⁻¹
         self._sums = np.zeros((points.shape[1], 0))  # Φᵀ Y / noise
         self._weights = self._sums
+        self._is_absent = np.zeros(0, bool)  # for each class
 
     def learn(self, labels: np.ndarray) -> None:
         """Become the model of these labels, one for each point, by updating for the changes."""
@@ -40,6 +41,7 @@ class Ridge:
             self._update(rows[labels[rows] == NO_LABEL], -1)
         self.labels = labels.copy()
         self._weights = self._covariance @ self._sums
+        self._is_absent = ~np.isin(np.arange(self._sums.shape[1]), labels)
 
     def scores(self) -> np.ndarray:
         """Return each point's score for each class, (N, classes)."""
@@ -92,5 +94,5 @@ class Ridge:
 
     def _of_present(self, scores: np.ndarray) -> np.ndarray:
         """A class without labels is never guessed."""
-        scores[:, ~np.isin(np.arange(scores.shape[1]), self.labels)] = -np.inf
+        scores[:, self._is_absent] = -np.inf
         return scores

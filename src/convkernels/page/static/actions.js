@@ -8,10 +8,12 @@ import { showQuality } from "./quality.js";
 import { accepted, filters, isQueue, showFilters, unanswered, view } from "./views.js";
 
 const QUEUE = 12; // cards
-const pageSize = () => (matchMedia("(max-width: 760px)").matches ? 12 : 24);
+const isNarrow = () => matchMedia("(max-width: 760px)").matches;
+const pageSize = () => (isNarrow() ? 12 : 24);
 
 const history = []; // this tab's changes, so that undo never takes back another tab's
 let isUnsaved = false; // whether the alarm is about a label, which only a saved one clears
+let isTurning = false; // whether a confirmed page is being replaced
 
 async function request(address, body) {
   const result = await call(address, body);
@@ -49,7 +51,7 @@ async function load(name, label, start) {
   const result = inQueue
     ? await request("questions", { pending: [], count: QUEUE, onlyChecks: name === "checks" })
     : await request("page", { view: name, label, start, count: pageSize() });
-  Object.assign(view, { name, label, start: result.start, total: result.total });
+  Object.assign(view, { name, label, start: result.start ?? 0, total: result.total ?? 0 });
   showFilters(open);
   show(result.cards);
 }
@@ -72,7 +74,8 @@ export function open(name, label) {
 export function turn(step) {
   return looking(async () => {
     if (isQueue() || $(step > 0 ? "following" : "previous").disabled) return;
-    const staying = grid.cards.filter((card) => !card.isDone || (card.label === view.label && view.name === "labelled"));
+    const stays = (card) => !card.isDone || (view.name === "labelled" && card.label === view.label);
+    const staying = grid.cards.filter(stays);
     const start = step > 0 ? view.start + staying.length : Math.max(view.start - pageSize(), 0);
     await load(view.name, view.label, start);
     scrollTo(0, 0);
@@ -86,6 +89,7 @@ async function refill() {
   const { pending, cards } = await request("questions", body);
   staying.forEach((card, k) => {
     if (card.isSaving) return;
+    card.isOverdue = card.isCheck && history.length - (card.shownAt ??= history.length) > 2 * QUEUE;
     // A card whose version is new was answered in another tab.
     if (card.version === pending[k].version) card.guess = pending[k].guess;
     else card.isDone = true;
@@ -129,20 +133,23 @@ function answer(cards, answerOf) {
 
 export const label = (name) => answer(targets(), () => name);
 export const skip = () => answer(targets(), () => null);
+export const acceptGuess = (card) => answer([card], () => card.guess);
 export const accept = () => answer(targets().filter(accepted), accepted);
 
 /** Confirm a page of guesses, but never one that the user can't have seen. */
 export function confirm() {
-  if (view.name !== "guesses" || document.body.ariaBusy === "true" || !grid.cards.length) return;
+  if (view.name !== "guesses" || isTurning || !grid.cards.length) return;
   if ($("viewer").open) return $("viewer").close();
-  if ($("grid").getBoundingClientRect().bottom > innerHeight) return $("pager").scrollIntoView();
+  const floor = isNarrow() ? $("classes").getBoundingClientRect().top : innerHeight;
+  if ($("grid").getBoundingClientRect().bottom > floor) return $("pager").scrollIntoView();
   const images = unanswered().map((card) => nodeOf(card).firstChild);
   if (images.some((image) => !image.complete)) return toast("Some pictures are still loading.");
   answer(unanswered().filter((_, k) => images[k].naturalWidth > 0), accepted);
+  isTurning = true;
   looking(async () => {
     if (!isUnsaved) await load(view.name, view.label, view.start);
     scrollTo(0, 0);
-  });
+  }).then(() => (isTurning = false));
 }
 
 export function undo() {
@@ -158,7 +165,8 @@ export function undo() {
     if (isQueue()) putBack(last, result.rows);
     grid.cursor = Math.max(grid.cards.findIndex((card) => result.rows.includes(card.row)), 0);
     draw(true);
-    toast(result.rows.length ? `Undone, for ${counted(result.rows.length, "picture")}.` : "That has changed again since, and is kept.");
+    const count = result.rows.length;
+    toast(count ? `Undone for ${counted(count, "picture")}.` : "That has changed again since.");
   });
 }
 
@@ -194,8 +202,8 @@ function openRenaming(old) {
     looking(async () => {
       try {
         const result = await request("rename", { old, name: $("rename-name").value });
-        history.push({ change: result.change, from: { ...view } });
-        $("undo").disabled = false;
+        if (result.labels) history.push({ change: result.change, from: { ...view } });
+        $("undo").disabled = history.length === 0;
         $("renaming").close();
         await load(view.name, view.label === old ? result.name : view.label, 0);
       } catch (error) {

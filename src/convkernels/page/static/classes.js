@@ -3,15 +3,16 @@
 import { $, element, number } from "./dom.js";
 
 const KEYS = "1234567890";
+const HUES = [260, 30, 155, 310, 80, 205, 355, 125, 285, 55];
 let names = [];
 
 export const classNames = () => names;
 export const keyOf = (name) => KEYS[names.indexOf(name)];
 export const classOfKey = (key) => names[KEYS.indexOf(key)];
 
-/** Give `node` the class's hue. Steps of the golden angle keep neighbours apart. */
+/** Give `node` the class's hue. */
 export function tinted(node, name) {
-  node.style.setProperty("--hue", (255 + 137.5 * Math.max(names.indexOf(name), 0)) % 360);
+  node.style.setProperty("--hue", HUES[Math.max(names.indexOf(name), 0) % HUES.length]);
   return node;
 }
 

@@ -59,7 +59,8 @@ export function draw(follow = false) {
     node.classList.toggle("framed", k === grid.cursor);
     node.classList.toggle("done", Boolean(card.isSaving || card.isDone));
     node.ariaSelected = String(grid.selected.has(card.row));
-    node.querySelector(".tags").replaceChildren(...tags(card));
+    const [holder, latest] = [node.querySelector(".tags"), element("div", { className: "tags" }, ...tags(card))];
+    if (!holder.isEqualNode(latest)) holder.replaceWith(latest);
   });
   $("grid").classList.toggle("selecting", grid.selected.size > 0);
   $("grid").setAttribute("aria-activedescendant", nodes[grid.cursor]?.id ?? "");
@@ -75,7 +76,7 @@ export function tags(card) {
     label && tinted(tag("label", label), label),
     isAnswered && !label && tag("plain", "skipped"),
     !isAnswered && card.guess && tinted(tag("guess", `${card.guess}?`), card.guess),
-    !isAnswered && card.isCheck && tag("plain", "random check"),
+    !isAnswered && card.isCheck && tag(card.isOverdue ? "overdue" : "plain", "random check"),
   ].filter(Boolean);
 }
 
@@ -97,6 +98,9 @@ function made(card) {
   );
   node.onclick = (event) => {
     const place = grid.cards.findIndex((each) => each.row === card.row);
+    if (event.target.matches(".guess")) {
+      return $("grid").dispatchEvent(new CustomEvent("accepted", { detail: grid.cards[place] }));
+    }
     const [from, to] = [Math.min(place, grid.cursor), Math.max(place, grid.cursor)];
     grid.cursor = place;
     if (!event.shiftKey) return toggle(card);

@@ -1,6 +1,6 @@
 // Starts the page, and binds its keys and buttons.
 
-import { accept, confirm, label, nameClass, open, refresh, skip, turn, undo } from "./actions.js";
+import { accept, acceptGuess, confirm, label, nameClass, open, refresh, skip, turn, undo } from "./actions.js";
 import { call, inTurn } from "./api.js";
 import { classNames, classOfKey } from "./classes.js";
 import { $, alarm, pause, showShare, toast } from "./dom.js";
@@ -36,7 +36,7 @@ const DESK_KEYS = {
   l: () => open("next"),
   g: () => open("guesses"),
   r: () => open("review"),
-  d: () => open("labelled"),
+  b: () => open("labelled"),
   c: () => open("checks"),
   m: save,
   "?": help,
@@ -83,7 +83,8 @@ function bind() {
   $("previous").onclick = () => turn(-1);
   $("following").onclick = () => turn(1);
   $("rename-cancel").onclick = () => $("renaming").close();
-  $("grid").ondblclick = (event) => event.target.closest(".card") && enlarge();
+  $("grid").ondblclick = (event) => event.target.matches("img") && enlarge();
+  $("grid").addEventListener("accepted", (event) => acceptGuess(event.detail));
 
   const typed = () => $("class-name").value.trim();
   $("class-name").oninput = () => {

@@ -21,8 +21,8 @@ export function showQuality({ figure, trend, canGuess, checksNeeded }) {
   $("change").textContent = trend ? changeText(trend) : "";
   if (!figure) {
     $("basis").textContent = canGuess
-      ? `Known after ${counted(checksNeeded, "more random check")}.`
-      : "Known once you have labelled two classes, and a few random pictures.";
+      ? `The accuracy is known after ${counted(checksNeeded, "more random check")}.`
+      : "Label two classes and a few random checks to see the accuracy.";
     return;
   }
   $("accuracy").textContent = percent(figure.accuracy);

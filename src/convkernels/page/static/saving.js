@@ -4,28 +4,37 @@ import { call } from "./api.js";
 import { $, counted, element, pause, percent, showShare, toast } from "./dom.js";
 import { range } from "./quality.js";
 
+let isFollowing = false;
+
 export async function openSaving() {
   const state = await call("saving");
   display(state, false);
   $("saving").showModal();
   $(state.isRunning ? "saving-close" : "saving-start").focus();
+  if (state.isRunning && !isFollowing) follow();
 }
 
-$("saving-start").onclick = async () => {
+$("saving-start").onclick = () => follow({});
+
+/** Show the saving until it ends. A `body` starts it. */
+async function follow(body) {
+  isFollowing = true;
   try {
-    let state = await call("saving", {});
+    let state = await call("saving", body);
     for (; state.isRunning; state = await call("saving")) {
       display(state, false);
       await pause(300);
     }
     display(state, true);
-    if (!$("saving").open) state.error ? $("saving").showModal() : toast("The model is saved.");
+    if (state.error) $("saving").showModal();
+    else if (!$("saving").open) toast("The model is saved.");
   } catch (error) {
     $("saving-share").hidden = true;
     say(`The model is not saved. ${error.message}`, true);
   }
+  isFollowing = false;
   if ($("saving").open) $("saving-close").focus();
-};
+}
 
 function display({ isRunning, title, share, error, result, model, guesses, command }, hasEnded) {
   const isSaved = hasEnded && !error;

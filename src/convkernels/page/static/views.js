@@ -77,6 +77,7 @@ function hint() {
   if (view.name === "review") return "The other labels contradict these. Many are only hard cases.";
   if (view.name === "labelled") return "The latest come first. Choose a class to change a label.";
   if (classes.length === 0) return "These pictures span the folder. Start by naming the classes you see.";
+  if (grid.cards.some((card) => card.isOverdue)) return "The accuracy waits for the marked check. Label it, or skip it.";
   if (!canGuess) return "Press a class's number to label the framed picture, or click several first.";
   return "The pictures most worth labelling, with random checks among them.";
 }
