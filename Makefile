@@ -7,7 +7,7 @@ LOWEST_TESTS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-lowest benchmark
+.PHONY: demo docs test test-browser test-lowest benchmark
 
 demo: .venv/.installed
 	$(BIN)/convkernels demo
@@ -22,12 +22,17 @@ test: docs
 	$(BIN)/lint-imports --no-cache
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# The labelling page, in Chromium, which is installed if it is missing.
+test-browser: .venv/.browser-installed
+	tests/browser/install-chromium.sh $(BIN)/python
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/browser
+
 # The oldest release of each dependency that pyproject.toml allows, but for PyTorch and CuPy.
 # Use Python 3.11, for which they all have wheels.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --upgrade "pip>=25.1" uv
-	$(LOWEST)/bin/uv pip compile --quiet pyproject.toml --extra codecs --extra dask --no-deps \
+	$(LOWEST)/bin/uv pip compile --quiet pyproject.toml --extra codecs --extra dask --extra page --no-deps \
 		--python $(LOWEST) --resolution lowest-direct --output-file $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/lowest.txt --group dev --editable .
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -q $(LOWEST_TESTS)
@@ -43,4 +48,8 @@ benchmark: .venv/.installed
 
 .venv/.dev-installed: .venv/.installed
 	$(INSTALL) --group dev
+	touch $@
+
+.venv/.browser-installed: .venv/.installed
+	$(INSTALL) --editable '.[page]' --group browser
 	touch $@

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.exact.backends.oracles")
 os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn skips one of its estimator checks
 
+collect_ignore = ["browser"]  # make test-browser names it
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -45,7 +45,8 @@ export function select(cards) {
 /** Move the frame to the next card that still waits for an answer. */
 export function advance() {
   const order = grid.cards.map((_, k) => (grid.cursor + k) % grid.cards.length);
-  grid.cursor = order.find((k) => !grid.cards[k].isSaving && !grid.cards[k].isDone) ?? grid.cursor;
+  const waiting = order.find((k) => !grid.cards[k].isSaving && !grid.cards[k].isDone);
+  grid.cursor = waiting ?? order[1] ?? 0;
 }
 
 export function draw(follow = false) {
