@@ -278,6 +278,8 @@ def test_labels_in_json(tmp_path):
     for labels in (None, table):
         train = load(tmp_path / "set", labels=labels).train
         assert (values(train), train.labels.tolist()) == ([1, 0], [3, 4])
+    (tmp_path / "set/own.csv").write_text("a.png,x\nb.png,y")
+    assert load(tmp_path / "set").train.labels.tolist() == ["x", "y"]
     table.write_text(json.dumps({"images": records}, indent=2))
     with pytest.raises(DataError, match="not a JSON record"):
         load(tmp_path / "set", labels=table)

@@ -111,8 +111,9 @@ def _loaded(file: IO[bytes], image: "ImageFile", eight_bits: bool) -> Picture:
         stream.check_complete(image)
         if stream.bits == 16 and stream.samples > 1 and not eight_bits:
             return stream.deep_colour(image)
-        if stream.bits in (2, 4) and image.mode == "L" and "transparency" in image.info:
-            image.info["transparency"] *= 255 // (2**stream.bits - 1)  # as the pixels have been
+        top = 2**stream.bits - 1
+        if image.mode == "L" and image.info.get("transparency", 256) <= top:
+            image.info["transparency"] *= 255 // top  # as the pixels have been widened
     if image.format == "PPM" and image.mode == "RGB" and not eight_bits:
         match image.tile[0]:
             case (codec, _, start, (_, int(white))) if white > 255:

@@ -7,7 +7,7 @@ from posixpath import commonpath
 
 import numpy as np
 
-from . import label_csv, labels, pictures
+from . import json_table, label_csv, labels, pictures
 from .dataset import Dataset, Split, of_splits
 from .errors import DataError, listing, warn
 from .finder import Finder
@@ -80,8 +80,10 @@ def _find_tables(
     finder = Finder(names)
     classes = [folders for group in groups if "" not in (folders := by_folder(group)[0])]
     in_classes = {PurePosixPath(x).parent for each in classes for y in each.values() for x in y}
-    tables, reasons, title = {}, [], ""
-    for name in csvs:
+    tables, reasons, title = dict[str, Labelled](), [], ""
+    for name in sorted(csvs, key=_is_json):
+        if _is_json(name) and not all(map(_is_json, tables)):  # beside a CSV, it has other things
+            break
         try:
             if finder.has(name.rpartition(".")[0]):
                 raise NotLabelsError(f"{root / name} is named after one picture")
@@ -126,6 +128,10 @@ def _by_split(tables: dict[str, Labelled], root: Path, predicting: bool) -> list
             labelled = dict.fromkeys(labelled)
         joined[names[0]] = labelled
     return [joined[name] for name in choose_splits(joined, root)]
+
+
+def _is_json(name: str) -> bool:
+    return name.lower().endswith(json_table.SUFFIXES)
 
 
 def _mostly_unique(labelled: Labelled) -> bool:

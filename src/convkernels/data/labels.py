@@ -101,7 +101,7 @@ def _filled(cells: dict[int, str], path: Path, labelling: Labelling) -> dict[int
     if marked:
         raise DataError(
             f"{path}, line {marked[0]}: the label is missing ({cells[marked[0]]!r}); fill it in, "
-            "or empty the cell to leave the picture out. If that is a class, pass --classify"
+            "or empty the cell to leave the picture out. If that is a class, use fit --classify"
         )
     return cells
 
@@ -118,7 +118,7 @@ def _typed(cells: dict[int, str], path: Path, as_given: bool) -> np.ndarray:
     if len(others) == 1 and len(cells) > 3 and graded and not as_given:
         raise DataError(
             f"{path}, line {others[0]}: the label {cells[others[0]]!r} is the only one that isn't "
-            "a whole number; mend it, or pass --classify if it is a class"
+            "a whole number; mend it, or use fit --classify if it is a class"
         )
     cells = _as_decimals(cells)
     spelt: dict[object, str] = {}  # 1 and 1.0 are one class, spelt as it is first

@@ -29,7 +29,7 @@ def refuse_lists(cells: dict[int, str], title: str, where: object) -> None:
                 continue
             message = (
                 f"{where}, line {lines[cell]}: {cell!r} looks like a list of tags (multi-label), "
-                "and a picture must be in one class; keep one, or pass --classify to take each "
+                "and a picture must be in one class; keep one, or use fit --classify to take each "
                 "cell as a class"
             )
             if mark != " " or said & {"tags", "labels"} or all(map(str.isdigit, parts)):
