@@ -28,7 +28,8 @@ from scipy.ndimage import gaussian_filter
 import convkernels as ck
 from convkernels import data
 from convkernels._support.runtime import Runtime
-from convkernels.learning.review.assessment import by_leave_one_out, on_test_images
+from convkernels.learning.review.figures import by_leave_one_out
+from convkernels.learning.review.testing import on_test_images
 
 SIDE = 8
 NET = ck.Sequential(ck.Conv(3), ck.ReLU(), ck.Dense())

@@ -90,7 +90,7 @@ def leaves_groups_out(case):
         kernel[np.ix_(rows, rows)], targets[rows], ridges[rows], case.groups[rows]
     )
     case.close(case.model._model.leave_one_out(Runtime()), scores)
-    expected = softmax(scores / case.model._model.temperature, axis=1)
+    expected = softmax(scores / case.model._model.calibration.temperature, axis=1)
     np.testing.assert_allclose(case.model.leave_one_out(probabilities=True), expected, atol=0.05)
     doubt = np.where(targets[rows], -9, scores).max(axis=1) - scores[targets[rows] > 0]
     assert np.diff(doubt[case.model.suspects()]).max() < 2 * case.tolerance

@@ -9,7 +9,7 @@ import convkernels as ck
 from convkernels import data
 from convkernels._support.runtime import Runtime
 from convkernels.learning.recipes.auto import widths
-from convkernels.learning.review import assessment
+from convkernels.learning.review import figures
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 FASHION = data.sample().train
@@ -91,7 +91,7 @@ def test_crops_of_one_picture_are_found_and_score_chance_when_grouped():
     found = model.near_copies(crops)
     assert sum(map(len, found)) > 40
     assert np.mean([len(set(groups[each])) == 1 for each in found]) > 0.9
-    result = assessment.by_leave_one_out(model._model, Runtime())
+    result = figures.by_leave_one_out(model._model, Runtime())
     assert result.interval[0] < 0.55
     assert np.ptp(result.interval) > 0.2  # that of 50 pictures, and not of 150
 
@@ -102,7 +102,7 @@ def test_the_figure_allows_for_the_choosing():
         labels = np.random.default_rng(seed).permutation(30) % 2
         fitted = quick().fit(textures([1] * 30, (8, 8), seed), labels)._model
         flattered.append(np.square(fitted.leave_one_out(Runtime()) - np.eye(2)[labels]).mean())
-        allowed.append(np.square(fitted.held.scores - np.eye(2)[labels]).mean())
+        allowed.append(np.square(fitted.calibration.held.scores - np.eye(2)[labels]).mean())
     assert np.mean(flattered) < np.mean(allowed) > 0.25  # which guessing a half would get
 
 

@@ -8,9 +8,9 @@ from convkernels._support.runtime import Runtime
 from convkernels.exact.backends import products
 from convkernels.learning.cost import check_disk
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.model import Examples
 from convkernels.learning.recipes import exact as exact_cost
-from convkernels.learning.review import assessment
+from convkernels.learning.review import figures, testing
+from convkernels.learning.tasks import Classes
 from convkernels.presets import lap_net
 from tests.samples import X_TEST, Y_TEST, X, Y
 
@@ -18,16 +18,16 @@ NET = lap_net(2, 1)
 
 
 def job_of(images=X, test=None, size=None, **runtime):
-    examples = Examples.of_labels(Y)
+    examples = Classes.encode(Y)
     return Job(Request(NET, size=size), images, examples, Runtime("cpu", **runtime), test)
 
 
 def test_influences_add_up_to_the_scores():
     job, chosen, one_hot = job_of(test=X_TEST), np.array([3, 8]), np.eye(10)[Y]
-    result = assessment.on_test_images(model := job.fit(), job.test, Y_TEST)
+    result = testing.on_test_images(model := job.fit(), job.test, Y_TEST)
     scores = ck.KernelClassifier(NET).fit(X, Y).decision_function(X_TEST[chosen])
     np.testing.assert_allclose(result.influence(chosen) @ one_hot, scores, atol=1e-8)
-    influence = assessment.by_leave_one_out(model, job.runtime).influence(chosen)
+    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen)
     held_out = ck.KernelRegressor(NET).fit(X, one_hot).leave_one_out()
     np.testing.assert_allclose(influence @ one_hot, held_out[chosen], atol=1e-8)
 

@@ -16,9 +16,9 @@ from convkernels.features import stream
 from convkernels.features.maps import FeatureMap, NetworkFeatures
 from convkernels.gp import products
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.model import Examples
-from convkernels.learning.review import assessment
+from convkernels.learning.review import figures, testing
 from convkernels.learning.solvers import linear as linear_cost
+from convkernels.learning.tasks import Classes
 from tests.samples import X_TEST, Y_TEST, X, Y
 
 NET = ck.Sequential(ck.Conv(3), ck.Exponential(2), ck.GaussianPool(5), ck.Dense())
@@ -36,7 +36,7 @@ def _small_blocks(monkeypatch):
 
 
 def job_of(rank, store=None, **options):
-    examples = Examples.of_labels(Y)
+    examples = Classes.encode(Y)
     return Job(Request(NET, rank=rank, **options), X, examples, Runtime(store=store), X_TEST)
 
 
@@ -74,9 +74,9 @@ def test_the_regressor_is_scikit_learns_gaussian_process_on_the_rows(rank):
 @either_form
 def test_influences_add_up_to_the_scores(rank):
     job, chosen, one_hot = job_of(rank, **OPTIONS), np.r_[3, 8], np.eye(10)[Y]
-    result = assessment.on_test_images(model := job.fit(), job.test, Y_TEST)
+    result = testing.on_test_images(model := job.fit(), job.test, Y_TEST)
     np.testing.assert_allclose(result.influence(chosen) @ one_hot, result.scores[chosen], atol=1e-8)
-    influence = assessment.by_leave_one_out(model, job.runtime).influence(chosen)
+    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen)
     left_out = model.leave_one_out(job.runtime, chosen)
     np.testing.assert_allclose(influence @ one_hot, left_out, atol=1e-8)
 

@@ -9,8 +9,9 @@ from convkernels._support.runtime import Runtime
 from convkernels.gp import sampling
 from convkernels.learning.model import conformal
 from convkernels.learning.review import decisions
-from convkernels.learning.review.assessment import by_leave_one_out, checked_test_labels
+from convkernels.learning.review.figures import by_leave_one_out
 from convkernels.learning.review.intervals import interval
+from convkernels.learning.review.testing import checked_test_labels
 from tests.learning import dense
 from tests.learning.pictures import NET, QUICK, blobs, measured, noisy, stripes
 
@@ -108,7 +109,7 @@ def test_a_left_out_measurement_has_no_part_in_the_prior_mean():
         rest = np.setdiff1d(range(12), own)
         mean = np.average(y[rest], weights=weights[rest])
         expected += [*mean + dense.posterior(kernel, rest, own, y - mean, 10 / weights)[0]]
-    found = model._model.held.scores - model._model.method.selection_bias
+    found = model._model.calibration.held.scores - model._model.method.selection_bias
     np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
 
 

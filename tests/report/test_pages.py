@@ -9,11 +9,12 @@ from convkernels.features import Pictures
 from convkernels.learning.files import model_file
 from convkernels.learning.fitting import Job, Request
 from convkernels.learning.inspection import Inspection, Settings, learn
-from convkernels.learning.model import Examples
-from convkernels.learning.model.groups import sets_of
+from convkernels.learning.relatives import sets_of
 from convkernels.learning.review import advice
-from convkernels.learning.review.assessment import by_leave_one_out, on_test_images
+from convkernels.learning.review.figures import by_leave_one_out
 from convkernels.learning.review.prediction import Prediction
+from convkernels.learning.review.testing import on_test_images
+from convkernels.learning.tasks import Classes, Values
 from tests.samples import NASTY
 
 CPU = Runtime("cpu", 1)
@@ -32,7 +33,7 @@ def clothes(trousers, boots):
 
 
 def fitted(train, examples=None):
-    examples = replace(examples or Examples.of_labels(train.labels), names=train.names)
+    examples = replace(examples or Classes.encode(train.labels), names=train.names)
     return Job(Request("auto", effort="low"), train.images, examples, CPU).fit()
 
 
@@ -113,7 +114,7 @@ def test_predictions_lead_with_unfamiliar_pictures(read, model):
 
 def test_the_pages_of_measurements(read, train):
     ink = train.images.mean(axis=(1, 2, 3))
-    model = fitted(train, Examples.of_values(ink))
+    model = fitted(train, Values.encode(ink))
     check(page := read(fit_page(model, replace(train, labels=ink))))
     assert f"guessing the mean would be off by {ink.std():.3g}" in page.opening
     found = Prediction(model, Pictures(train.images[:9], CPU))

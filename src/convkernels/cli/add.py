@@ -2,7 +2,7 @@
 
 from . import inspect
 from .destinations import check_writable
-from .figures import say_figures
+from .figures import say_figures, tell_of_scenes
 from .fit import described, examples_of
 from .options import (
     ChannelAxis,
@@ -38,7 +38,7 @@ def add(
     from ..learning import fitting
     from ..learning.files import model_file
     from ..learning.inspection import Inspector
-    from ..learning.review.assessment import by_leave_one_out
+    from ..learning.review.figures import by_leave_one_out
 
     check_writable(out, inputs=[data, labels, groups])  # it may well replace the model
     source = Source(data, labels=labels, label_column=label_column, channel_axis=channel_axis)
@@ -49,14 +49,19 @@ def add(
             model_file.write(out, inspector, runtime, replaces=stamp)
             inspect.say_added(old, inspector, out, as_json)
             return
-        known = [] if old.classes is None else old.classes.astype(str).tolist()
-        spellings = [*known, *(old.examples.class_names or ())]
+        classes = [] if old.classes is None else old.classes.tolist()
+        known = [*map(str, classes)]
+        spellings = [*known, *map(old.task.name_of, classes)]
         dataset = source.load(
             frame=old.intake.frame, regress=not known, known=spellings, groups=groups
         )
         images = old.intake.admit(dataset.train.images, dataset.train.sizes)
         grown = fitting.add(
-            old, images, examples_of(dataset.train, dataset, source, groups), runtime
+            old,
+            images,
+            examples_of(dataset.train, dataset, source, groups),
+            runtime,
+            dataset.train.names,
         )
         model_file.write(out, grown, runtime, old.gallery is not None, replaces=stamp)
         result, added = by_leave_one_out(grown, runtime), len(grown.examples) - len(old.examples)
@@ -66,6 +71,7 @@ def add(
         say_json(
             result.summary() | {"train": len(grown.examples), "added": added, "model": str(out)}
         )
+        tell_of_scenes(result)
     else:
         say(f"Added {added:,} new, and the model now has {described(grown)}.")
         say_figures("Leave-one-out", result, runtime)

@@ -14,7 +14,7 @@ def demo() -> None:
     from .._support.runtime import Runtime
     from ..experiments.scoring import accuracies
     from ..learning.fitting import Job, Request
-    from ..learning.model import Examples
+    from ..learning.tasks import Classes
     from ..presets import lap_net
 
     fashion = data.sample()
@@ -27,7 +27,7 @@ def demo() -> None:
         "The same, with local average pooling": Request(lap_net(_DEPTH, _RADIUS, _STEP)),
         "auto: approximate, and the default": Request("auto"),
     }
-    rows, examples = [], Examples.of_labels(train.labels)
+    rows, examples = [], Classes.encode(train.labels)
     for name, request in requests.items():
         start = time.perf_counter()
         job = Job(request, train.images, examples, Runtime(), test.images)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._support.progress import duration
 from . import inspect
 from .destinations import check_writable
-from .figures import say_figures
+from .figures import say_figures, tell_of_scenes
 from .fit import examples_of
 from .method import MethodOptions
 from .options import DryRun, Groups, Json, Report, RuntimeOptions, Store, Test
@@ -29,12 +29,14 @@ def evaluate(
     """Fit on the training images, and print the accuracy on the test images.
 
     The network is as for `fit`. Without a test split, a random fifth of each class is held out.
-    Training images that are copies of test images, or share a group with one, are not learned from.
+    A test image gets no help from training images that copy it, look like it or share its group.
     With `--inspect`, the data is laid out as MVTec AD's is.
     """
+    import numpy as np
+
     from ..learning.fitting import Job, splits
     from ..learning.fitting.job import frame_for
-    from ..learning.review.assessment import checked_test_labels, on_test_images
+    from ..learning.review.testing import checked_test_labels, on_test_images
 
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(report, inputs=inputs, store=store)
@@ -47,8 +49,7 @@ def evaluate(
     dataset = source.load(frame=frame, groups=groups)
     train, held = source.split(dataset, test, options.seed, groups)
     examples, start = examples_of(train, dataset, source, groups), time.perf_counter()
-    assert examples.classes is not None
-    labels = checked_test_labels(examples.classes, held.labels, len(held))
+    labels = checked_test_labels(np.asarray(examples.task.classes), held.labels, len(held))
     examples.check_groups()
     request = options.request(source.shape, dataset.train.images, held.images)
     with running.connected(store) as runtime:
@@ -57,19 +58,31 @@ def evaluate(
             return
         assert job.test is not None
         train, held = replace(train, images=job.train.images), replace(held, images=job.test.images)
-        apart = splits.apart(train, held, source.groups_of_both(dataset, train, held, groups))
-        if withheld := int(apart.withheld.sum()):
+        named = source.groups_of_both(dataset, train, held, groups)
+        apart = splits.apart(examples, train, held, named, runtime, source.find_copies)
+        if withheld := len(train) - len(apart.examples.present):
             tell(
-                f"{withheld:,} training images are copies of test images or share a group with "
-                "one, so they are not learned from."
+                f"{withheld:,} training images are exact copies of test images or share a group "
+                "with one, so they are not learned from."
             )
-        job.examples = replace(examples, copies=apart.copies, withheld=apart.withheld)
-        result = on_test_images(job.fit(), job.test, labels, apart.test_groups)
+        if related := int(np.sum(apart.relatives >= 0)):
+            tell(
+                f"{related:,} test images look like training images, so each is scored as if the "
+                "model had not learned from its look-alikes."
+            )
+        job.examples = apart.examples
+        result = on_test_images(job.fit(), job.test, labels, apart.groups, apart.relatives)
         seconds = time.perf_counter() - start
 
         if as_json:
-            sizes = {"train": len(train), "test": len(held), "withheld": withheld}
+            sizes = {
+                "train": len(train),
+                "test": len(held),
+                "withheld": withheld,
+                "related": related,
+            }
             say_json(result.summary() | sizes | {"seconds": seconds})
+            tell_of_scenes(result)
         else:
             say(str(result.model))
             say(f"{len(train):,} training and {len(held):,} test images, {duration(seconds)}")
@@ -77,4 +90,4 @@ def evaluate(
         if report is not None:
             from ..report import evaluation_page
 
-            write_text(report, evaluation_page(source.data, result, held, train))
+            write_text(report, evaluation_page(source.data, result, held, train, runtime))

@@ -9,50 +9,33 @@ if TYPE_CHECKING:
 
     from .._support.runtime import Runtime
     from ..learning.model import Model
-    from ..learning.review.assessment import Assessment, Errors
+    from ..learning.review.assessment import Assessment
+    from ..learning.review.figures import Figures
 
-_RECALLS = 12
 _SHOWN_SETS = 3
-_POOR = 0.85  # an accuracy on colour pictures below which a pretrained network is worth naming
 
 
-def say_figures(title: str, result: "Assessment | Errors", runtime: "Runtime") -> None:
-    from ..learning.review.assessment import Errors
+def say_figures(title: str, result: "Figures", runtime: "Runtime") -> None:
+    from ..learning.review.assessment import Assessment
 
-    if isinstance(result, Errors):
-        say(f"{title} {result}", "bold")
-        say(f"Always guessing the mean would err by {result.values.std():.3g}.")
-    else:
-        _say_accuracy(title, result, runtime)
-    for doubt in result.doubts():
+    headline = f"{title} {result}".strip() + (", for a new scene" if result.familiar else "")
+    if alarm := result.alarm():
+        say(alarm, "bold")
+    say(headline[0].upper() + headline[1:], None if alarm else "bold")
+    for line in result.lines():
+        say(line)
+    if isinstance(result, Assessment):
+        _say_remedies(result, runtime)
+    for doubt in filter(None, [result.scenes(), *result.doubts()]):
         say(doubt, "yellow")
 
 
-def _say_accuracy(title: str, result: "Assessment", runtime: "Runtime") -> None:
-    name, rare = result.model.examples.name_of, result.neglected
-    if rare is not None:
-        low, high = result.recall_interval(rare)
-        say(
-            f"Only {result.recall[rare]:.0%} of the {result.counts[rare]:,} pictures of the rare "
-            f"class {name(rare)} are caught (95% interval {low:.0%} to {high:.0%}).",
-            "bold",
-        )
-    say(f"{title} accuracy {result}".strip().capitalize(), "bold" if rare is None else None)
-    say(
-        f"Always guessing the commonest class gets {result.commonest:.1%}. Balanced accuracy "
-        f"{result.balanced_accuracy:.1%}."
-    )
-    worst = sorted(result.recall.items(), key=lambda each: each[1])
-    said = [f"{name(label)} {recall:.0%}" for label, recall in worst[:_RECALLS]]
-    say(f"Recall: {', '.join(said)}{', and the rest no lower' * (len(worst) > _RECALLS)}")
-    if rare is not None and result.model.examples.class_weight is None:
-        say(f"To weigh {name(rare)} like the other classes, fit with --balanced.")
-    if result.left_out and (rare is not None or len(worst) == 2):
-        _say_catch(
-            result.model,
-            min(result.counts, key=result.counts.__getitem__) if rare is None else rare,
-            runtime,
-        )
+def _say_remedies(result: "Assessment", runtime: "Runtime") -> None:
+    model, rare = result.model, result.neglected
+    if rare is not None and model.parameters["class_weight"] is None:
+        say(f"To weigh {model.task.name_of(rare)} like the other classes, fit with --balanced.")
+    if result.left_out and (label := result.worth_catching) is not None:
+        _say_catch(model, label, runtime)
 
 
 def _say_catch(model: "Model", label: Any, runtime: "Runtime") -> None:
@@ -62,7 +45,7 @@ def _say_catch(model: "Model", label: Any, runtime: "Runtime") -> None:
 
     if (recall := decisions.best_recall(model, label, runtime)) >= 0.5:
         name, cost = (
-            model.examples.name_of(label),
+            model.task.name_of(label),
             decisions.catching(model, label, recall, runtime),
         )
         catch = shlex.quote(f"{name}={recall:g}")
@@ -72,18 +55,10 @@ def _say_catch(model: "Model", label: Any, runtime: "Runtime") -> None:
         )
 
 
-def suggest_backbone(result: "Assessment | Errors") -> None:
-    from ..features.pretrained import Means
-    from ..learning.kernels import Gaussian
-    from ..learning.review.assessment import Assessment
-
-    if not isinstance(kernel := (model := result.model).kernel, Gaussian):
-        return
-    is_plain = model.parameters.get("backbone") is None
-    if not is_plain and not any(isinstance(part.block, Means) for part in kernel.parts):
+def suggest_backbone(result: "Figures") -> None:
+    if result.model.parameters.get("backbone") and not result.model.kernel.has_backbone:
         tell("The backbone did not help on these pictures, so it is not used.", None)
-    is_poor = isinstance(result, Assessment) and result.balanced_accuracy < _POOR
-    if is_plain and is_poor and model.intake.shape[2] == 3:
+    if result.wants_backbone:
         tell(
             "On everyday photographs, --backbone dinov2 adds a pretrained network, and often "
             "does far better.",
@@ -91,11 +66,17 @@ def suggest_backbone(result: "Assessment | Errors") -> None:
         )
 
 
+def tell_of_scenes(result: "Figures") -> None:
+    """For output in JSON, whose reader may take only the cautious figure."""
+    if scenes := result.scenes():
+        tell(scenes, None)
+
+
 def tell_of_copies(sets: list[list[int]], names: "np.ndarray") -> None:
     if sets:
         shown = "; ".join(" ≈ ".join(map(str, names[each[:3]])) for each in sets[:_SHOWN_SETS])
         tell(
-            f"{sum(map(len, sets)):,} pictures are copies or near-copies, in {len(sets):,} sets. "
+            f"{sum(map(len, sets)):,} pictures are copies or look-alikes, in {len(sets):,} sets. "
             f"Each set is left out together: {shown}{'; …' * (len(sets) > _SHOWN_SETS)}",
             None,
         )

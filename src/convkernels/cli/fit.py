@@ -9,7 +9,7 @@ import typer
 from .._support.progress import duration
 from . import inspect
 from .destinations import check_writable
-from .figures import say_figures, suggest_backbone, tell_of_copies
+from .figures import say_figures, suggest_backbone, tell_of_copies, tell_of_scenes
 from .method import MethodOptions
 from .options import (
     DryRun,
@@ -72,9 +72,9 @@ def fit(
     from ..learning.files import model_file
     from ..learning.fitting import Job
     from ..learning.fitting.job import frame_for
-    from ..learning.model.groups import sets_of
+    from ..learning.relatives import sets_of
     from ..learning.review import advice
-    from ..learning.review.assessment import by_leave_one_out
+    from ..learning.review.figures import by_leave_one_out
 
     inputs = [source.data, source.labels, options.network, groups]
     check_writable(out, report, inputs=inputs, store=store)
@@ -87,12 +87,12 @@ def fit(
     train = source.training(dataset.train, dataset.measured)
     examples = examples_of(train, dataset, source, groups, balanced)
     request, start = options.request(source.shape, dataset.train.images), time.perf_counter()
-    request = replace(request, measured=True)  # `predict`'s std is a new measurement's
+    request = replace(request, measured=True, find_copies=source.find_copies)
     with running.connected(store) as runtime:
         job = Job(request, train.images, examples, runtime, sizes=train.sizes)
         if not may_start(job, dry_run, as_json):
             return
-        model, runtime = job.fit(), replace(runtime, store=None)
+        model, runtime = job.fit(train.names), replace(runtime, store=None)
         model = model.having(memory_bank=model.novelty(runtime))
         with model_file.locked(out):
             model_file.write(out, model, runtime, keep_pictures)
@@ -112,6 +112,7 @@ def fit(
             checks["learning_curve"] = result.learning_curve(runtime)
             sizes = {"train": len(train), "model": str(out), "seconds": seconds}
             say_json(result.summary() | checks | sizes)
+            tell_of_scenes(result)
         else:
             say(f"Fitted {described(model)} in {duration(seconds)}.")
             say_figures("Leave-one-group-out" if groups else "Leave-one-out", result, runtime)
@@ -129,20 +130,17 @@ def fit(
 def examples_of(
     split: "Split", dataset: "Dataset", source: Source, groups: str | None, balanced: bool = False
 ) -> "Examples":
-    from ..learning.model import Examples
+    from ..learning.tasks import Classes, Values
 
     named = source.groups(split, groups)
     if dataset.measured:
         if balanced:
             raise ValueError("--balanced weighs classes, and these labels are measurements")
-        return replace(Examples.of_values(split.known_labels, None, named), names=split.names)
-    examples = Examples.of_labels(split.labels, None, named, "balanced" if balanced else None)
-    if (known := dataset.class_names) and examples.classes is not None:
-        names = tuple(known.get(each, str(each)) for each in examples.classes.tolist())
-        examples = replace(examples, class_names=names)
+        return replace(Values.encode(split.known_labels, None, named), names=split.names)
+    class_weight = "balanced" if balanced else None
+    examples = Classes.encode(split.labels, None, named, class_weight, dataset.class_names)
     return replace(examples, names=split.names)
 
 
 def described(model: "Model") -> str:
-    kind = "with measurements" if model.classes is None else f"of {len(model.classes)} classes"
-    return f"{len(model.examples):,} images {kind}"
+    return f"{len(model.examples):,} images {model.task}"

@@ -38,6 +38,15 @@ Groups = Annotated[
         metavar="RULE",
     ),
 ]
+FindCopies = Annotated[
+    bool,
+    option(
+        "Data",
+        "Leave out look-alikes together: altered copies, frames of one video, parts in one pose. "
+        "Without it, only exact copies and --groups count.",
+        "--find-copies/--no-find-copies",
+    ),
+]
 Train = Annotated[
     int | None, option("Data", "Use the first N training images.", min=1, metavar="N")
 ]

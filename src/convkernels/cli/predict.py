@@ -180,7 +180,7 @@ def _predicted(
         catch = decisions.catching(model, label, float(share), runtime)
     columns = prediction.columns(wanted.top)
     if wanted.coverage is not None:
-        sets = decisions.prediction_sets(model, prediction.chances, wanted.coverage, runtime)
+        sets = decisions.prediction_sets(model, prediction.predicted, wanted.coverage, runtime)
         names, order = np.asarray(model.classes).astype(str), np.argsort(-prediction.chances)
         columns["set"] = [render_set(names[o[own[o]]]) for own, o in zip(sets, order, strict=True)]
     if catch is not None:
@@ -191,13 +191,13 @@ def _predicted(
         )
     if wanted.details:
         columns["unfamiliar"] = prediction.unfamiliar.round(3).tolist()
-    # A model that has no watch would take seconds to make one, so it must be asked to.
+    # A model that has no memory bank would take seconds to make one, so it must be asked to.
     strange = (
         int(np.sum(prediction.unfamiliar > 1)) if wanted.details or model.memory_bank else None
     )
     next_ones = []
     if wanted.label_next:
-        rows = advice.to_label(model, prediction.pictures, prediction.scores, wanted.label_next)
+        rows = advice.to_label(model, prediction.pictures, prediction.predicted, wanted.label_next)
         next_ones = chosen.names[rows].tolist()
         remarks.append("Label these next:\n  " + "\n  ".join(next_ones))
     figures, said = scored(model, chosen, columns)

@@ -28,10 +28,9 @@ def _of_classes(model: "Model", labels: "np.ndarray", predicted: "np.ndarray") -
     import numpy as np
 
     from ..data.errors import listing
-    from ..data.labels import as_known
 
     classes = np.asarray(model.classes)
-    spelt = as_known(labels, classes, model.examples.class_names).astype(str)
+    spelt = model.task.spelt(labels).astype(str)
     is_known = np.isin(spelt, classes.astype(str))
     if not is_known.any():  # the folders are days or batches
         return {}, [f"Nothing is scored, since no class is called {listing(np.unique(spelt))}."]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
-from .options import ChannelAxis, Data, LabelColumn, Labels, Train, option
+from .options import ChannelAxis, Data, FindCopies, LabelColumn, Labels, Train, option
 from .output import tell
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Source:
     labels: Labels = None
     label_column: LabelColumn = None
     channel_axis: ChannelAxis = None
+    find_copies: FindCopies = True
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -167,7 +168,7 @@ class Source:
 
         train, held = dataset.train, dataset.test
         if held is None or held.labels is None:
-            train, held = held_out(train, seed, self.groups(train, groups))
+            train, held = held_out(train, seed, self.groups(train, groups), self.find_copies)
             tell(f"There is no labelled test split, so {len(held):,} images are held out.")
         return self.training(train), first(held, test, "--test")
 

@@ -55,7 +55,7 @@ def sweep(
     from ..experiments import sweep as experiment
     from ..experiments.protocols import read_network
     from ..learning.fitting import Job, Request
-    from ..learning.model import Examples
+    from ..learning.tasks import Classes
 
     check_writable(out, plot, inputs=[source.data, source.labels, options.network], store=store)
     check_picture(plot)
@@ -70,7 +70,7 @@ def sweep(
     which = kinds.replace("both", "nngp,ntk").replace(",", " ").split(), (False, True)[: 1 + flip]
     request = experiment.swept(Request(grid, **common), *which, options.symmetry)
     with running.connected(store) as runtime:
-        job = Job(request, train.images, Examples.of_labels(train.labels), runtime, held.images)
+        job = Job(request, train.images, Classes.encode(train.labels), runtime, held.images)
         if not may_start(job, dry_run, as_json):
             return
         result = experiment.run(job, held.labels)

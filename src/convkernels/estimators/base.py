@@ -18,16 +18,16 @@ from ..learning.fitting import Job, Request, add
 from ..learning.fitting.job import frame_for
 from ..learning.kernels import precomputed
 from ..learning.model import Examples, Model
-from ..learning.model.groups import found_copies, sets_of
+from ..learning.relatives import Relatives, sets_of
 from ..learning.request import defaults_to_auto
 from ..learning.review import advice
 from ..presets import lap_net
-from .images import is_table
+from .images import is_table, names_of
 from .stored import StoredEstimator
 
 # The parameters that are a `Request`'s fields, under the same names.
 _OF_EXACT = "kind", "standardize", "rescale", "whitening", "features", "rank", "components"
-_OF_REQUEST = *_OF_EXACT, "alpha", "size", "effort", "backbone", "dtype", "seed"
+_OF_REQUEST = *_OF_EXACT, "alpha", "size", "effort", "backbone", "find_copies", "dtype", "seed"
 _DECIDING = "kind", "rank", "effort", "backbone"
 # Those that mean nothing without images, and are not on by default.
 _OF_IMAGES = *_OF_EXACT[2:], "kind", "size", "image_shape", "flip", "symmetry", "effort", "store"
@@ -76,6 +76,9 @@ class KernelEstimator(StoredEstimator):
         the Hugging Face hub, or a folder. It needs the extra `pretrained`.
     class_weight : "balanced" or dict, optional
         For a classifier: a weight for each class, which multiplies any ``sample_weight``.
+    find_copies : bool
+        Look for altered copies, frames of one video and other look-alikes, and leave each set out
+        together. With False, only exact copies and named groups are kept together.
     size : int or (H, W), optional
         Resize all images to this first. An exact kernel's time grows with up to the fourth power
         of the side.
@@ -133,6 +136,7 @@ class KernelEstimator(StoredEstimator):
         backbone: str | None = None,
         seed: int = 0,
         class_weight: str | dict[Any, float] | None = None,
+        find_copies: bool = True,
         size: int | tuple[int, int] | None = None,
         rescale: float = 1.0,
         whitening: Whitening | None = None,
@@ -160,6 +164,7 @@ class KernelEstimator(StoredEstimator):
         self.backbone = backbone
         self.seed = seed
         self.class_weight = class_weight
+        self.find_copies = find_copies
         self.size = size
         self.rescale = rescale
         self.whitening = whitening
@@ -185,13 +190,13 @@ class KernelEstimator(StoredEstimator):
         return advice.suspects(self._model, self._runtime)
 
     def near_copies(self, X: Any) -> list[list[int]]:
-        """Return the sets of indices into ``X`` whose images are nearly one picture.
+        """Return the sets of indices into ``X`` whose images show one scene.
 
         `fit` finds those among the training images by itself, and leaves each set out together.
         """
-        images = self._test_images(X)
+        pictures = self._pictures(X)
         self._model.kernel.require_pictures("look for copies")
-        return sets_of(found_copies(images, None))
+        return sets_of(Relatives.among(pictures, names_of(X)).families)
 
     def unfamiliar(self, X: Any) -> np.ndarray:
         """Return a novelty score for each image. About 5% of ordinary pictures score over 1."""
@@ -201,7 +206,7 @@ class KernelEstimator(StoredEstimator):
     def label_next(self, X: Any, count: int = 10) -> np.ndarray:
         """Return the indices of unlabelled images that are in doubt, and unlike one another."""
         pictures, count = self._pictures(X), whole("count", count, 1)
-        return advice.to_label(self._model, pictures, self._model.scores(pictures), count)
+        return advice.to_label(self._model, pictures, self._model.predict(pictures), count)
 
     def evidence(self, X: Any) -> np.ndarray:
         """Return each image's map of evidence for its prediction, of shape (N, H, W).
@@ -211,7 +216,7 @@ class KernelEstimator(StoredEstimator):
         network "auto".
         """
         pictures, model = self._pictures(X), self._model
-        outputs = model.scores(pictures).argmax(axis=1) * (model.classes is not None)
+        outputs = model.task.strata(model.scores(pictures))
         maps, size = model.evidence(pictures, outputs), self._given_size(X)
         return maps if size == pictures.size else spread(maps, size)
 
@@ -219,7 +224,7 @@ class KernelEstimator(StoredEstimator):
         request = self._request(X)
         images, sizes = self._training_images(X, frame_for(request))
         runtime = replace(self._runtime, store=self.store)
-        model = Job(request, images, examples, runtime, sizes=sizes).fit()
+        model = Job(request, images, examples, runtime, sizes=sizes).fit(names_of(X))
         return self._adopt(model.having(parameters=self._recorded(model.parameters)), None)
 
     def _request(self, X: Any) -> Request:
@@ -248,7 +253,7 @@ class KernelEstimator(StoredEstimator):
 
     def _add(self, X: Any, more: Examples) -> Self:
         images = self._test_images(X)
-        return self._grow(add(self._model, images, more, self._runtime))
+        return self._grow(add(self._model, images, more, self._runtime, names_of(X)))
 
     def _describe(self, model: Model) -> None:
         self.description_, self.rank_ = str(model), model.rank

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._support.images import without_tensors
 from ..learning.model import Examples, Model
 from ..learning.review import decisions
+from ..learning.tasks import Classes
 from .base import KernelEstimator
 
 
@@ -46,17 +47,19 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities of shape (images, classes), calibrated by leave-one-out."""
-        scores = self._scores(X)
-        return self._model.probabilities(scores)
+        pictures = self._pictures(X)
+        return self._model.probabilities(*self._model.predict(pictures)[:2])
 
     def predict_sets(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return Booleans of shape (images, classes): for each image, a set of likely classes.
 
-        The sets are conformal. For pictures like the training ones, they hold the true class at
-        least as often as ``coverage`` says. A set always holds the predicted class.
+        A set always holds the predicted class. Its threshold is a conformal quantile of the
+        left-out probabilities. For pictures like the training ones, the sets hold the true class
+        about as often as ``coverage`` says, or more often, on average over training sets. With
+        groups, that is so both for all pictures together and for those of an average group.
         """
-        chances = self.predict_proba(X)
-        return decisions.prediction_sets(self._model, chances, coverage, self._runtime)
+        pictures, model = self._pictures(X), self._model
+        return decisions.prediction_sets(model, model.predict(pictures), coverage, self._runtime)
 
     def threshold_for(self, label: Any, recall: float = 0.95) -> float:
         """Return the probability of the class ``label`` above which to flag a picture.
@@ -75,8 +78,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         ``amplitude`` and ``prior`` are as for `KernelRegressor.predict`.
         """
         pictures, model = self._pictures(X), self._model
-        _, variance = model.mean_and_variance(pictures, self._prior(prior, len(pictures), False))
-        return np.sqrt(variance * model.output_scales(pictures.runtime, amplitude).mean())
+        predicted = model.predict(pictures, True, self._prior(prior, len(pictures), False))
+        return np.sqrt(predicted.variances * model.output_scales(predicted, amplitude).mean(axis=1))
 
     def leave_one_out(self, probabilities: bool = False) -> np.ndarray:
         """Return the label that each training image gets from a model of all the other groups.
@@ -92,7 +95,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     def _examples(self, y: Any, weights: Any, groups: Any, class_weight: Any) -> Examples:
         given = {"y": y, "sample_weight": weights, "groups": groups}
         y, weights, groups = (without_tensors(value, name) for name, value in given.items())
-        return Examples.of_labels(y, weights, groups, class_weight)
+        return Classes.encode(y, weights, groups, class_weight)
 
     def _describe(self, model: Model) -> None:
         self.classes_ = np.asarray(model.classes)

@@ -19,7 +19,8 @@ from ..exact.gram.spec import KINDS
 from ..exact.preprocessing import Preprocessing
 from ..gp.flow import Flow
 from ..layers import Layer
-from ..learning.model import Examples, Intake
+from ..learning.model import Intake
+from ..learning.tasks import Values
 from ..presets import lap_net
 from .images import ImageEstimator
 from .regressor import checked_targets
@@ -94,7 +95,7 @@ class GradientFlow(MultiOutputMixin, RegressorMixin, ImageEstimator):
         spec = KernelSpec((network,), kinds, (group,), self.normalize, self.dtype)
         (images, sizes), y = self._training_images(X, Frame()), checked_targets(y)
         alpha = real("alpha", self.alpha, 0)
-        Examples.of_values(y).check_count(images)
+        Values.encode(y).check_count(images)
         if (size := _SQUARES_HELD * 8 * len(y) ** 2) > (room := available_memory()):
             raise ValueError(
                 f"decomposing the kernel of {len(y):,} images takes {size_text(size)}, and "

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -104,6 +105,12 @@ class ImageEstimator(BaseEstimator):
 def is_table(X: Any) -> bool:
     """Whether X has flat rows of numbers."""
     return not _are_files(X) and is_flat(without_tensors(X, "X"))
+
+
+def names_of(X: Any) -> list[str] | None:
+    """The paths that X lists, if it is a list of them."""
+    are_paths = _are_files(X) and all(isinstance(each, str | os.PathLike) for each in X)
+    return list(map(os.fspath, X)) if are_paths else None
 
 
 def _are_files(X: Any) -> bool:

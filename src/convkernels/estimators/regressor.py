@@ -1,6 +1,6 @@
 """Gaussian process regression on images."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from .._support.images import without_tensors
 from .._support.warnings import warn
 from ..learning.model import Examples
+from ..learning.tasks import Values
 from .base import KernelEstimator
 
 
@@ -35,7 +36,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if self.class_weight is not None:
             raise ValueError("class_weight is for a classifier")
         weights = without_tensors(sample_weight, "sample_weight")
-        return Examples.of_values(checked_targets(y), weights, without_tensors(groups, "groups"))
+        return Values.encode(checked_targets(y), weights, without_tensors(groups, "groups"))
 
     def predict(
         self,
@@ -49,10 +50,10 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     ) -> Any:
         """Return the mean, shaped like y, and on request the standard deviation or the covariance.
 
-        With the network "auto" or a rank, those include the noise of a new measurement. With an
-        exact kernel they don't. Their shapes are (M,) and (M, M) if the outputs share them, and
-        with ``per_output`` they gain a last axis. By default they are shared, unless some output's
-        own error bars are under half or over twice the shared ones.
+        With the network "auto", a rank or a model from ``convkernels fit``, those include the noise
+        of a new measurement. With an exact kernel they don't. Their shapes are (M,) and (M, M) if
+        the outputs share them, and with ``per_output`` they gain a last axis. By default they are
+        shared, unless some output's own error bars are under half or over twice the shared ones.
 
         Variances are multiplied by the ``amplitude``, which by default is fitted to y. With 1 they
         are the plain posterior's. A precomputed kernel needs the ``prior``: the kernel among the
@@ -63,17 +64,18 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if not (return_std or return_cov):
             return self._like_y(self._scores(X))
         pictures, model = self._pictures(X), self._model
-        prior, noise = (
-            self._prior(prior, len(pictures), return_cov),
-            model.noise * model.method.noisy,
-        )
-        scales = model.output_scales(pictures.runtime, amplitude)
+        prior = self._prior(prior, len(pictures), return_cov)
         if return_std:
-            mean, variance = model.mean_and_variance(pictures, prior)
-            spread = np.sqrt((variance + noise) * scales.mean())
+            predicted = model.predict(pictures, True, prior)
+            deviations = model.deviations(predicted, amplitude)
+            spread = np.sqrt(np.mean(deviations**2, axis=1))
+            scales = np.mean(deviations**2, axis=0)
         else:
-            mean, covariance = model.mean_and_covariance(pictures, prior)
-            spread = (covariance + noise * np.eye(len(covariance))) * scales.mean()
+            predicted = model.predict_jointly(pictures, prior)
+            each = model.output_scales(predicted, amplitude)
+            roots, scales = np.sqrt(each.mean(axis=1)), each.mean(axis=0)
+            noise = model.noise * model.method.noisy * np.eye(len(pictures))
+            spread = (np.asarray(predicted.variances) + noise) * np.outer(roots, roots)
         spreads = np.sqrt(scales / scales.mean()) if scales.any() else np.ones(len(scales))
         if per_output is None and (per_output := bool(spreads.min() < 0.5 or spreads.max() > 2)):
             warn(
@@ -81,7 +83,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
                 "per_output=True to get that shape always"
             )
         own = spread[..., None] * spreads ** (1 + return_cov) if per_output else spread
-        return self._like_y(mean), own
+        return self._like_y(predicted.scores), own
 
     def leave_one_out(self) -> np.ndarray:
         """Return what each training image gets from a model of the other groups, shaped like y."""
@@ -89,7 +91,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return self._like_y(self._model.leave_one_out(self._runtime))
 
     def _like_y(self, values: np.ndarray) -> np.ndarray:
-        return values[:, 0] if self._model.examples.flat else values
+        return values[:, 0] if cast(Values, self._model.task).flat else values
 
 
 def checked_targets(y: Any) -> np.ndarray:

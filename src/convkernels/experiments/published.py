@@ -13,8 +13,8 @@ from ..data import Dataset, Split
 from ..exact.preprocessing.patches import PatchFeatures, network_input
 from ..learning.fitting import Job, Request
 from ..learning.fitting.splits import train_and_validation
-from ..learning.model import Examples
 from ..learning.request import EFFORTS
+from ..learning.tasks import Classes
 from .protocols import PATCH_GAMMA, POSTER_NETWORKS, poster_protocol
 from .scoring import accuracies
 from .sweep import PAPER_DEPTHS, Cell, networks, settings, swept
@@ -63,7 +63,7 @@ class Result:
     def job(self, train: Split, test: Split, runtime: Runtime) -> Job:
         pixels = train.images, test.images
         request = poster_protocol(self.request, *pixels) if self.poster else self.request
-        return Job(request, train.images, Examples.of_labels(train.labels), runtime, test.images)
+        return Job(request, train.images, Classes.encode(train.labels), runtime, test.images)
 
     def run(self, job: Job, test: Split) -> list[Figure]:
         found = accuracies(job, test.labels)

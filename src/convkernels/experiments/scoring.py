@@ -10,7 +10,7 @@ from ..gp.sampling import rows_to_leave_out
 from ..learning.fitting import Job
 from ..learning.model.examples import same_labels
 from ..learning.recipes import ExactRecipe
-from ..learning.review.assessment import checked_test_labels
+from ..learning.review.testing import checked_test_labels
 from ..learning.solvers import Problem
 from ..learning.solvers.exact import ExactSolver
 
@@ -19,9 +19,8 @@ def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:
     """For each of the job's kernels, the accuracy on the test images and by leave-one-out."""
     examples, test, points = job.examples, job.test, job.train.images
     assert examples is not None
-    assert examples.classes is not None
     assert test is not None
-    labels = checked_test_labels(examples.classes, y_test, len(test))
+    labels = checked_test_labels(classes := np.asarray(examples.task.classes), y_test, len(test))
     rows = rows_to_leave_out(len(points))
     if isinstance(recipe := job.recipe, ExactRecipe):
         alpha, weights, left_out = recipe.select(examples).alpha, [], []
@@ -35,6 +34,6 @@ def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:
     else:
         model = job.fit()
         left_out, scores = [model.leave_one_out(job.runtime, rows)], model.scores(test)[None]
-    on_test = same_labels(examples.classes[scores.argmax(axis=2)], labels).mean(axis=1)
-    on_training = np.mean(np.argmax(left_out, axis=2) == examples.indices[rows], axis=1)
+    on_test = same_labels(classes[scores.argmax(axis=2)], labels).mean(axis=1)
+    on_training = np.mean(np.argmax(left_out, axis=2) == examples.strata[rows], axis=1)
     return list(zip(on_test.tolist(), on_training.tolist(), strict=True))

@@ -17,7 +17,7 @@ from ..exact.network_file import decode, encode
 from ..exact.plan import make_plan
 from ..layers import Conv, Dense, Erf, Layer, ReLU, Residual, Sequential, as_sequential
 from ..learning.fitting import Job, Request
-from ..learning.model import Examples
+from ..learning.tasks import Classes
 from .protocols import poster_protocol
 from .scoring import accuracies
 
@@ -81,7 +81,7 @@ def search(
     Each score is saved in ``log`` as it is found, and is not computed again.
     """
     data = [_fingerprint(train), _fingerprint(validation)]
-    done, examples = _read(log, data), Examples.of_labels(train.labels)
+    done, examples = _read(log, data), Classes.encode(train.labels)
     pending = [network for network in dict.fromkeys(networks) if network not in done]
     with track("Trials", len(pending)) as advance:
         for network in pending:

@@ -24,7 +24,7 @@ from ..layers import (
     unnested,
 )
 from ..learning.fitting import DEFAULT_ALPHA, Job, Request
-from ..learning.model import Examples
+from ..learning.tasks import Classes
 from ..presets import lap_net
 from .scoring import accuracies
 
@@ -197,7 +197,7 @@ def sweep(
     }
     request = swept(Request(grid, alpha=alpha, dtype=dtype, **steps), kinds, flips, symmetry)
     runtime = Runtime(backend, n_jobs, client, store, progress=progress)
-    return run(Job(request, train, Examples.of_labels(y), runtime, test), y_test)
+    return run(Job(request, train, Classes.encode(y), runtime, test), y_test)
 
 
 def _prefixes(network: Layer, depths: Iterable[int] | None) -> list[Sequential]:

@@ -4,9 +4,11 @@ Both are the Gaussian process with K = Φ Φᵀ. They answer as a `Posterior` do
 images' features in place of K(Z, X), and their weights multiply those.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -65,7 +67,12 @@ class Dual:
     def covariance(self, rows: np.ndarray, prior: np.ndarray) -> np.ndarray:
         return self._inner.covariance(rows @ self._rows.T, prior)
 
-    def influence(self, rows: np.ndarray) -> np.ndarray:
+    def regrouped(self, sampling: Sampling) -> Self:
+        result = copy.copy(self)
+        result._inner = self._inner.regrouped(sampling)
+        return result
+
+    def influence(self, rows: np.ndarray, needed: np.ndarray | None = None) -> np.ndarray:
         return self._inner.influence(rows @ self._rows.T)
 
 
@@ -94,7 +101,7 @@ class Primal:
     """(Φᵀ Φ + α I) w = Φᵀ y. Its memory doesn't grow with the number of images.
 
     ``rows_of`` gives the features of some training images, for leaving them out. ``sample`` names
-    those that it gives at once; they alone are credited with an `influence`.
+    those that it gives at once; by default they alone are credited with an `influence`.
     """
 
     def __init__(
@@ -169,9 +176,14 @@ class Primal:
         covariance = rows @ self._inner.solve(rows.T)
         return self._noise * (covariance + covariance.T) / 2
 
-    def influence(self, rows: np.ndarray) -> np.ndarray:
+    def regrouped(self, sampling: Sampling) -> Self:
+        result = copy.copy(self)
+        result._sampling, result._left_out = sampling, LeftOut(self._targets.shape)
+        return result
+
+    def influence(self, rows: np.ndarray, needed: np.ndarray | None = None) -> np.ndarray:
         result, solved = np.zeros((len(rows), len(self._targets))), self._inner.solve(rows.T)
-        for batch in self.batches(self._sample):
+        for batch in self.batches(self._sample if needed is None else needed):
             result[:, batch] = (self._roots[batch] ** 2 * (self.rows_of(batch) @ solved)).T
         return result
 
@@ -190,7 +202,7 @@ class Primal:
         """(I − H)⁻¹ values, with each group's block of the hat matrix H; and the variances."""
         roots = self._roots[rows]
         root = self._inner.whiten(roots * features).T
-        divided, diagonal = self._sampling[rows].divided(root, roots * values, rest=True)
+        divided, diagonal = self._sampling[rows].solve_group_blocks(root, roots * values, rest=True)
         return divided / roots, self._ridge * diagonal / roots[:, 0] ** 2
 
     def batches(self, rows: np.ndarray) -> Iterable[np.ndarray]:

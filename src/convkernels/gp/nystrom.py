@@ -10,6 +10,7 @@ import scipy.linalg
 
 from .linear import Primal
 from .matrix import spans
+from .sampling import Sampling
 
 
 class Projection:
@@ -72,8 +73,11 @@ class Nystrom:
         missed = prior - features @ features.T
         return self._primal.covariance(features, prior) + self.scale * (missed + missed.T) / 2
 
-    def influence(self, cross: np.ndarray) -> np.ndarray:
-        return self._primal.influence(self._projection(cross))
+    def regrouped(self, sampling: Sampling) -> "Nystrom":
+        return Nystrom(self._primal.regrouped(sampling), self._projection, self._diagonal)
+
+    def influence(self, cross: np.ndarray, needed: np.ndarray | None = None) -> np.ndarray:
+        return self._primal.influence(self._projection(cross), needed)
 
     def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
         return self._primal.left_out_influence(rows)

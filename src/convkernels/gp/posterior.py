@@ -3,9 +3,10 @@
 Equation numbers are those of Rasmussen and Williams, Gaussian Processes for Machine Learning.
 """
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import scipy.linalg
@@ -35,11 +36,13 @@ class Solution(Protocol):
 
     def left_out_variances(self, rows: np.ndarray) -> np.ndarray: ...
 
+    def regrouped(self, sampling: Sampling) -> Self: ...
+
     def variance(self, cross: np.ndarray, diagonal: np.ndarray, /) -> np.ndarray: ...
 
     def covariance(self, cross: np.ndarray, prior: np.ndarray, /) -> np.ndarray: ...
 
-    def influence(self, cross: np.ndarray, /) -> np.ndarray: ...
+    def influence(self, cross: np.ndarray, /, needed: np.ndarray | None = None) -> np.ndarray: ...
 
     def left_out_influence(self, rows: np.ndarray) -> np.ndarray: ...
 
@@ -122,7 +125,7 @@ class Posterior:
         with track("Leaving one out", np.sum((n - missing) ** 2.0)) as advance:
             for batch in self._sampling.batches(missing, self._factor.columns):
                 root, weights = self._inverse_root(batch), self.weights[batch]
-                residuals, variances = self._sampling[batch].divided(root, weights)
+                residuals, variances = self._sampling[batch].solve_group_blocks(root, weights)
                 self._left_out.keep(batch, self._targets[batch] - residuals, variances)
                 advance(np.sum((n - batch) ** 2.0))
         return self._left_out.means[wanted]
@@ -132,15 +135,26 @@ class Posterior:
         self.leave_one_out(rows)
         return self._left_out.variances[rows]
 
-    def influence(self, cross: np.ndarray) -> np.ndarray:
-        """For each of m points, the a of shape (n,) with which its mean is a @ targets."""
+    def regrouped(self, sampling: Sampling) -> Self:
+        """The same solution, which leaves out other groups. The weights must be the same."""
+        result = copy.copy(self)
+        result._sampling, result._left_out = sampling, LeftOut(self._targets.shape)
+        return result
+
+    def influence(self, cross: np.ndarray, needed: np.ndarray | None = None) -> np.ndarray:
+        """For each of m points, the a of shape (n,) with which its mean is a @ targets.
+
+        Other forms of the solve may give only the entries that are ``needed``, or else a sample.
+        """
         return self.solve(cross.T).T
 
     def left_out_influence(self, rows: np.ndarray) -> np.ndarray:
         """The same for the leave-one-out means of some training points."""
         together = self._sampling.with_companions(rows)
         units = together[:, None] == np.arange(self._factor.n)
-        divided = self._sampling[together].divided(self.whiten(units).T, self.solve(units.T).T)
+        divided = self._sampling[together].solve_group_blocks(
+            self.whiten(units).T, self.solve(units.T).T
+        )
         result = -divided[0][np.searchsorted(together, rows)]
         for each, row in zip(result, rows, strict=True):
             each[self._sampling.with_companions(row[None])] = 0

@@ -65,7 +65,7 @@ class Sampling:
         if batch:
             yield np.sort(batch)
 
-    def divided(
+    def solve_group_blocks(
         self, root: np.ndarray, values: np.ndarray, rest: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """B⁻¹ ``values`` and the diagonal of B⁻¹. B holds each group's block of ``root @ root.T``,

@@ -18,7 +18,7 @@ def left_out_residuals(
 ) -> np.ndarray:
     """The targets less their left-out predictions."""
     root = inverse_root(kernel, alpha, sampling)
-    return sampling.divided(root, root @ (root.T @ targets))[0]
+    return sampling.solve_group_blocks(root, root @ (root.T @ targets))[0]
 
 
 class Spectrum:
@@ -40,7 +40,10 @@ class Spectrum:
         """The targets less their left-out predictions."""
         shrink = (self.values + alpha) ** -0.5
         root = self.vectors * shrink
-        return self.sampling.divided(root, root @ (shrink[:, None] * self.rotated))[0] / self.roots
+        return (
+            self.sampling.solve_group_blocks(root, root @ (shrink[:, None] * self.rotated))[0]
+            / self.roots
+        )
 
     def error(self, alpha: float) -> float:
         """Their weighted mean square."""

@@ -35,11 +35,13 @@ class Request:
     effort: str | None = None
     backbone: Any = None
     measured: bool = False  # start from the targets' mean, and count the noise in `std`
+    find_copies: bool = True
     dtype: str = "float32"
     seed: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "standardize", flag("standardize", self.standardize))
+        object.__setattr__(self, "find_copies", flag("find_copies", self.find_copies))
         object.__setattr__(self, "rescale", real("rescale", self.rescale, 1e-300))
         object.__setattr__(self, "dtype", dtype_name(self.dtype))
         whole("seed", self.seed, 0)

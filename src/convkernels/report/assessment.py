@@ -6,7 +6,8 @@ import numpy as np
 
 from .._support.runtime import Runtime
 from ..data import Split
-from ..learning.review.assessment import Assessment, Errors
+from ..learning.review.assessment import Assessment
+from ..learning.review.errors import Errors
 from . import charts, markup, verdicts
 from .explanations import explained
 from .markup import counted, section
@@ -31,16 +32,18 @@ def fit_page(
         note = "Each was made without its own picture. A perfect one lies on the diagonal."
         sections.append(section("Predictions", note, charts.scatter(result)))
     else:
-        sections += [_confusion(result), _mistakes(result, album, album)]
+        sections += [_confusion(result), _mistakes(result, album, album, runtime)]
     sections += [_typical(result, album, runtime), _curve(result, curve), _copies(album, copies)]
     if isinstance(result, Assessment):
         sections.append(_calibration(result))
     return markup.page(title, "Model fitted on", sections, str(result.model))
 
 
-def evaluation_page(title: str, result: Assessment, test: Split, train: Split) -> str:
+def evaluation_page(
+    title: str, result: Assessment, test: Split, train: Split, runtime: Runtime
+) -> str:
     albums = Album(test.images, test.names), Album(train.images, train.names)
-    sections = [verdicts.of_test(result), _confusion(result), _mistakes(result, *albums)]
+    sections = [verdicts.of_test(result), _confusion(result), _mistakes(result, *albums, runtime)]
     settings = f"Fitted on {counted(len(result.model.examples.present))}. {result.model}"
     return markup.page(title, "Test on", [*sections, _calibration(result)], settings)
 
@@ -67,9 +70,9 @@ def _confusion(result: Assessment) -> str:
     )
 
 
-def _mistakes(result: Assessment, assessed: Album, train: Album) -> str:
+def _mistakes(result: Assessment, assessed: Album, train: Album, runtime: Runtime) -> str:
     name, rows = markup.namer(result.model), []
-    for image, drivers, amounts in result.confident_mistakes(_SHOWN):
+    for image, drivers, amounts in result.confident_mistakes(runtime, _SHOWN):
         text = (
             f"<b>{name(result.labels[image])}</b>, taken for "
             f"<b>{name(result.predicted[image])}</b> at {result.confidence[image]:.0%}"
@@ -94,8 +97,7 @@ def _typical(result: Assessment | Errors, album: Album, runtime: Runtime) -> str
     model, examples = result.model, result.model.examples
     name, labels = markup.namer(model), examples.labels.tolist()
     texts = {row: f"<b>{name(labels[row])}</b>" for row in result.rows[chosen].tolist()}
-    outputs = examples.indices * (model.classes is not None)
-    legend, rows = explained(model, album, texts, outputs, album, runtime)
+    legend, rows = explained(model, album, texts, examples.strata, album, runtime)
     note = " The evidence should lie on the subject, and not on the background." * bool(legend)
     return section("What the model looks at", f"Typical pictures.{note}", legend, *rows.values())
 
@@ -104,7 +106,7 @@ def _curve(result: Assessment | Errors, curve: Sequence[tuple[int, float]]) -> s
     if not curve:
         return ""
     (fewer, before), (more, after) = curve[-2:]
-    measure, form = ("R²", ".2f") if isinstance(result, Errors) else ("Accuracy", ".0%")
+    measure, form = result.measure.capitalize(), result.form
     step = f"from {before:{form}} with {fewer:,} labels to {after:{form}} with {more:,}"
     note = f"{measure} went {step}."
     return section("Would more labels help?", note, charts.learning_curve(curve, measure, form))
@@ -118,11 +120,11 @@ def _copies(album: Album, copies: list[list[int]]) -> str:
         for each in copies[:_SHOWN]
     )
     note = (
-        f"{sum(map(len, copies)):,} pictures are copies or near-copies, in "
+        f"{sum(map(len, copies)):,} pictures are copies or look-alikes, in "
         f"{counted(len(copies), 'set')}. Each set is left out together, so copies don't flatter "
         "the figures above."
     )
-    return section("Near-copies", note, *rows)
+    return section("Copies and look-alikes", note, *rows)
 
 
 def _calibration(result: Assessment) -> str:

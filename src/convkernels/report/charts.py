@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..gp import reliability
-from ..learning.review.assessment import Assessment, Errors
+from ..learning.review.assessment import Assessment
+from ..learning.review.errors import Errors
 from .markup import Namer
 
 _MOST_CLASSES = 40  # in the confusion matrix; beyond that, those most often confused

@@ -15,7 +15,7 @@ Namer = Callable[[Any], str]
 
 def namer(model: Model) -> Namer:
     """Return the function that gives a label's or a measurement's HTML."""
-    return lambda label: escape(model.examples.name_of(label))
+    return lambda label: escape(model.task.name_of(label))
 
 
 def page(title: str, kind: str, sections: Sequence[str], settings: str) -> str:

@@ -21,7 +21,10 @@ def prediction_page(title: str, prediction: Prediction, names: np.ndarray) -> st
     name, steps = markup.namer(model), []
     orders = {"Unfamiliar pictures": np.argsort(-strange)[: np.sum(strange > 1)]}
     if model.classes is None:
-        values, stds = (each[:, 0] for each in prediction.measured)
+        values, stds = (
+            prediction.predicted.scores[:, 0],
+            model.deviations(prediction.predicted)[:, 0],
+        )
         said = [f"<b>{name(x)}</b> ± {std:.2g}" for x, std in zip(values, stds, strict=True)]
         headline = (
             f"{counted(len(names))} measured, from {name(values.min())} to {name(values.max())}."

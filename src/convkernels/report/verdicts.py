@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from .._support.runtime import Runtime
 from ..learning.review import decisions
-from ..learning.review.assessment import Assessment, Errors
+from ..learning.review.assessment import Assessment
+from ..learning.review.errors import Errors
 from . import markup
 from .markup import code
 
-_POOR = 0.85  # a balanced accuracy on colour pictures below which a backbone is worth naming
 _CLEAR_GAIN = 0.04  # over the learning curve's last two steps, since one alone is noisy
 
 
@@ -40,13 +40,14 @@ def of_test(result: Assessment) -> str:
 
 
 def _verdict(result: Assessment | Errors, how: str, steps: list[str]) -> str:
+    doubts = [*filter(None, [result.scenes()]), *result.doubts()]
     if isinstance(result, Errors):
         headline = f"The model is typically off by {result.rmse:.3g}."
         detail = (
             f"That is the root mean square error, measured {how}. Always guessing the mean would "
             f"be off by {result.values.std():.3g}. R² is {result.r2:.3f}, where 1 is perfect."
         )
-        return markup.verdict(headline, detail, result.doubts(), steps)
+        return markup.verdict(headline, detail, doubts, steps)
     low, high = result.interval
     headline = f"The model labels {result.accuracy:.1%} of pictures correctly."
     detail = (
@@ -58,18 +59,22 @@ def _verdict(result: Assessment | Errors, how: str, steps: list[str]) -> str:
     if (rare := result.neglected) is not None:
         name = markup.namer(result.model)(rare)
         headline = f"The model misses {1 - result.recall[rare]:.0%} of the rare class {name}."
+    elif result.familiar:
+        headline = (
+            f"The model labels {result.familiar.accuracy:.0%} of pictures of these scenes "
+            f"correctly, and {result.accuracy:.0%} of a new scene's."
+        )
     elif not result.beats_guessing:
         headline = "Don't rely on this model yet."
-    return markup.verdict(headline, detail, result.doubts(), steps)
+    return markup.verdict(headline, detail, doubts, steps)
 
 
 def _remedies(result: Assessment) -> list[str]:
     model, steps = result.model, []
-    if (rare := result.neglected) is not None and model.examples.class_weight is None:
+    if (rare := result.neglected) is not None and model.parameters["class_weight"] is None:
         name = markup.namer(model)(rare)
         steps.append(f"To weigh {name} like the other classes, fit with {code('--balanced')}.")
-    is_plain = model.kernel.network == "auto" and model.parameters.get("backbone") is None
-    if is_plain and result.balanced_accuracy < _POOR and model.intake.shape[2] == 3:
+    if result.wants_backbone:
         steps.append(
             f"If these are everyday photographs, try {code('--backbone dinov2')}. It adds a "
             "pretrained network, and often does far better."
@@ -79,13 +84,11 @@ def _remedies(result: Assessment) -> list[str]:
 
 def _catching(result: Assessment, runtime: Runtime) -> list[str]:
     """What it costs to catch a neglected class, or the rarer of two."""
-    model, label, counts = result.model, result.neglected, result.counts
-    if label is None and len(counts) == 2:
-        label = min(counts, key=counts.__getitem__)
+    model, label = result.model, result.worth_catching
     if label is None or (recall := decisions.best_recall(model, label, runtime)) < 0.5:
         return []
     cost = decisions.catching(model, label, recall, runtime).false_alarms
-    option = f"--catch {shlex.quote(f'{model.examples.name_of(label)}={recall:g}')}"
+    option = f"--catch {shlex.quote(f'{model.task.name_of(label)}={recall:g}')}"
     return [
         f"To catch {recall:.0%} of {markup.namer(model)(label)}, predict with {code(option)}. That "
         f"raises false alarms on {cost:.0%} of the other pictures."

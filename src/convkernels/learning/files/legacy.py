@@ -25,7 +25,8 @@ from ...features.novelty import MemoryBank
 from ...features.pictures import spread
 from ...layers import GaussianPool
 from ..kernels import Exact, Gaussian, Kernel, Linear, Part
-from ..model import Examples, Intake, Method, Model
+from ..model import Calibration, Examples, Intake, Method, Model
+from ..tasks import Classes, Values
 
 _SHARPNESS, _POOL_WIDTH = 0.25, 0.7  # version 2 did not store these
 _STEPS = {each.__name__: each for each in steps.Step.__subclasses__()}
@@ -140,11 +141,12 @@ def model(header: dict[str, Any], arrays: Arrays) -> Model:
         given |= dict.fromkeys(("rank", "components", "whitening", "alpha")) | {"network": "auto"}
     if arrays.get("classes") is None and header["estimator"] == "KernelClassifier":
         raise ValueError("it has no classes")
+    names = fitted["class_names"] and tuple(fitted["class_names"])
     examples = Examples(
+        task=Classes(arrays["classes"], names)
+        if "classes" in arrays
+        else Values(fitted["flat_targets"]),
         targets=arrays.get("targets", weights[:0]) + offset,
-        classes=arrays.get("classes"),
-        class_names=fitted["class_names"] and tuple(fitted["class_names"]),
-        flat=fitted["flat_targets"],
         weights=arrays.get("sample_weights"),
         named=arrays.get("groups"),
         names=arrays.get("names"),
@@ -159,7 +161,8 @@ def model(header: dict[str, Any], arrays: Arrays) -> Model:
         points=points,
         weights=weights,
         offset=offset,
-        **{name: fitted[name] for name in ("jitter", "residual", "temperature")},
+        **{name: fitted[name] for name in ("jitter", "residual")},
+        calibration=Calibration(temperature=fitted["temperature"]),
         typical_error=arrays.get("typical_error"),
         memory_bank=_watch(header["lookout"], arrays) if "lookout" in header else None,
         thumbnails=arrays.get("thumbnails"),

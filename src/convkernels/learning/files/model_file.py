@@ -56,16 +56,18 @@ def _for_file(model: Model, runtime: Runtime, keep_pictures: bool) -> Model:
     examples = model.examples
     if model.pictures is None:
         return replace(model, examples=replace(examples, names=None), thumbnails=None)
-    held = model.held_out(runtime)
-    typical = np.sqrt(np.average(np.square(held.scores - held.targets), 0, held.loss_weights()))
-    examples, watch = replace(examples[:0], names=None), model.novelty(runtime)
-    return replace(model, points=None, examples=examples, memory_bank=watch, typical_error=typical)
+    return replace(
+        model,
+        points=None,
+        examples=replace(examples[:0], names=None),
+        relatives=None,
+        memory_bank=model.novelty(runtime),
+        typical_error=np.sqrt(model.held_out(runtime).squared_errors()),
+    )
 
 
 def _estimator(model: Model | Inspector) -> str:
-    if isinstance(model, Inspector):
-        return "KernelInspector"
-    return "KernelRegressor" if model.classes is None else "KernelClassifier"
+    return "KernelInspector" if isinstance(model, Inspector) else model.task.estimator
 
 
 def read(path: StrPath, estimator: str | None = None) -> Any:

@@ -15,7 +15,9 @@ from ...features.novelty import MemoryBank
 from ...features.plain import STORED
 from ..inspection import Inspector
 from ..kernels import Exact, Gaussian, Linear, Part
-from ..model import Examples, HeldOut, Intake, Method, Model
+from ..model import Calibration, Examples, HeldOut, Intake, Method, Model
+from ..relatives import Relatives
+from ..tasks import Classes, Values
 from .old_checkpoint import OldCheckpoint
 
 _OTHERS: dict[str, Any] = {
@@ -25,6 +27,10 @@ _OTHERS: dict[str, Any] = {
     "Intake": Intake,
     "Examples": Examples,
     "HeldOut": HeldOut,
+    "Calibration": Calibration,
+    "Classes": Classes,
+    "Values": Values,
+    "Relatives": Relatives,
     # Inspection and novelty
     "Inspector": Inspector,
     "Watch": MemoryBank,

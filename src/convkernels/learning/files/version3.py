@@ -9,6 +9,8 @@ from typing import Any
 
 from ...features.landmarks import Landmarks
 from ...features.pixels import Pixels
+from ..model import Calibration, Examples, HeldOut, Model
+from ..tasks import Classes, Values
 
 
 def _landmarks(embed: Any, mix: Any, action: Any, **of_pixels: Any) -> Landmarks:
@@ -16,4 +18,24 @@ def _landmarks(embed: Any, mix: Any, action: Any, **of_pixels: Any) -> Landmarks
     return Landmarks(pixels, embed, mix, action)
 
 
-UPGRADES: dict[str, Callable[..., Any]] = {"Landmarks": _landmarks}
+def _examples(
+    classes: Any, class_names: Any, class_weight: Any, flat: bool, prints: Any, **same: Any
+) -> Examples:
+    task = Values(flat) if classes is None else Classes(classes, class_names, class_weight)
+    return Examples(task=task, **same)
+
+
+def _held_out(**same: Any) -> HeldOut:
+    return HeldOut(certain=same["groups"], **same)
+
+
+def _model(held: Any, temperature: float, scales: Any, watch: Any, **same: Any) -> Model:
+    return Model(calibration=Calibration(held, temperature, scales), memory_bank=watch, **same)
+
+
+UPGRADES: dict[str, Callable[..., Any]] = {
+    "Examples": _examples,
+    "HeldOut": _held_out,
+    "Model": _model,
+    "Landmarks": _landmarks,
+}

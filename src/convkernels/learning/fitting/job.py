@@ -1,6 +1,7 @@
 """A request applied to pictures: prepared once, and then costed, checked and fitted."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from ..._support.threads import blas_limit
 from ...data.pictures import Frame
 from ...data.resizing import as_size, shrunk, stretched
 from ...features import Pictures
-from ..copies import fingerprints
 from ..model import Examples, Model
 from ..model.model import memory_bank_for
 from ..recipes import recipe_for
+from ..relatives import Relatives
 from ..request import Request
 
 
@@ -37,7 +38,7 @@ class Job:
             examples.check_count(images)
             examples.check_groups()
         self.examples, self.runtime, self.parameters = examples, runtime, request.parameters()
-        self.parameters["class_weight"] = examples.class_weight if examples else None
+        self.parameters["class_weight"] = getattr(examples and examples.task, "class_weight", None)
         recipe = recipe_for(request)
         size = recipe.size_for(images.shape) if request.size is None else as_size(request.size)
         resizes = size is not None or sizes is not None
@@ -51,22 +52,26 @@ class Job:
         self.test = None if test is None else Pictures(admit(test), runtime)
         self.recipe = recipe(request, self.train, self.test, examples.weights if examples else None)
 
-    def fit(self) -> Model:
-        """Choose what is open, and solve."""
+    def fit(self, names: Any = None) -> Model:
+        """Choose what is open, and solve. ``names`` are the files', which may show copies."""
         assert self.examples is not None
         pictures, runtime = self.train, self.runtime
         with showing(runtime.progress), blas_limit(thread_count(runtime.n_jobs)):
-            examples = self.examples.seeing(pictures.images)
-            method = self.recipe.select(examples)
+            examples, relatives = self.examples, None
+            if examples.copies is None:
+                relatives = Relatives.among(pictures, names, self.request.find_copies)
+                examples = examples.with_copies_found(relatives)
+            method = self.recipe.select(examples.for_choosing)
             points = method.kernel.embed(pictures)
             bank = small = None
-            if method.kernel.has_evidence:  # its points are not pictures, so these cannot wait
+            if method.kernel.forgets_pictures:  # so these cannot wait
                 bank = memory_bank_for(pictures, examples, method.kernel.symmetry)
                 small = thumbnails(pictures.images)
-                examples = replace(examples, prints=fingerprints(pictures.images))
             pictures.forget()
             model = Model.solve(method, self.intake, examples, points, runtime)
-        return model.having(parameters=self.parameters, memory_bank=bank, thumbnails=small)
+        return model.having(
+            parameters=self.parameters, memory_bank=bank, thumbnails=small, relatives=relatives
+        )
 
 
 def frame_for(request: Request, most: int | None = None) -> Frame:

@@ -1,32 +1,40 @@
 """Which of a data set's images are trained on, and which are tested on."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._support.runtime import Runtime
 from ...data import DataError, Split, holdout
-from ..model.groups import digested, found_copies, joined
+from ...features import Pictures
+from ..model import Examples
+from ..relatives import Relatives, joined, kept_together, named_groups, without_large
 
 
 class Apart(NamedTuple):
     """What keeps a test honest."""
 
-    copies: np.ndarray  # among the training images
-    withheld: np.ndarray  # Booleans: the training images that share a group with a test image
-    test_groups: np.ndarray
+    examples: Examples  # with their copies, and without those that are sure to give a test away
+    groups: np.ndarray  # of the test images
+    relatives: np.ndarray  # for each test image, a training image of its family, or −1
 
 
-def held_out(split: Split, seed: int, groups: np.ndarray | None = None) -> tuple[Split, Split]:
-    """Hold out a stratified fifth. A group, or a set of copies, goes to one side whole."""
-    together = _together(found_copies(split.images, _classes(split.labels)), groups)
-    firsts = np.unique(together)
-    if len(firsts) == len(split):
-        return holdout(split, seed=seed)
-    if len(firsts) < 3:
+def held_out(
+    split: Split, seed: int, groups: np.ndarray | None = None, find_copies: bool = True
+) -> tuple[Split, Split]:
+    """Hold out a stratified fifth. A group, or a small family, goes to one side whole."""
+    relatives = Relatives.among(Pictures(split.images, Runtime("cpu")), split.names, find_copies)
+    certain = _together(relatives.digests, groups)
+    if (count := len(np.unique(certain))) < min(3, len(split)):
         raise ValueError(
-            f"there are {len(firsts)} groups or sets of copies, and holding some out takes three"
+            f"there are {count} groups or sets of copies, and holding some out takes three"
         )
+    together = joined(certain, without_large(kept_together(relatives, _strata(split))[0]))
+    together = together if len(np.unique(together)) >= 3 else certain
+    if len(firsts := np.unique(together)) == len(split):
+        return holdout(split, seed=seed)
     held = np.random.default_rng(seed).permutation(firsts)[: -(-len(firsts) // 5)]
     with suppress(DataError):  # if no class has two groups
         held = holdout(Split(firsts, split[firsts].labels, firsts), seed=seed)[1].names
@@ -34,19 +42,38 @@ def held_out(split: Split, seed: int, groups: np.ndarray | None = None) -> tuple
     return split[~chosen], split[chosen]
 
 
-def apart(train: Split, test: Split, groups: np.ndarray | None) -> Apart:
+def apart(
+    examples: Examples,
+    train: Split,
+    test: Split,
+    groups: np.ndarray | None,
+    runtime: Runtime,
+    find_copies: bool = True,
+) -> Apart:
     """``groups`` names those of the training images, and then those of the test images."""
-    count = len(train)
-    labels = np.concatenate([each.known_labels.astype(str) for each in (train, test)])
-    copies = found_copies(np.concatenate([train.images, test.images]), _classes(labels))
-    together = _together(copies, groups)
-    withheld = np.isin(together[:count], together[count:])
+    count, pictures = len(train), Pictures(np.concatenate([train.images, test.images]), runtime)
+    # The rows of two arrays have the same numbers, which name nothing.
+    names = np.r_[train.names, test.names] if not np.isin(test.names, train.names).any() else None
+    relatives = Relatives.among(pictures, names, find_copies)
+    certain = _together(relatives.digests, groups)
+    withheld = np.isin(certain[:count], certain[count:])
     if withheld.any() and len(np.unique(train.known_labels[~withheld])) < 2:
         raise ValueError(
             f"{withheld.sum():,} of the {count:,} training images are copies of test images or "
             "share a group with one, so the test would show nothing; split the data by group"
         )
-    return Apart(copies[:count], withheld, together[count:])
+    copies, one_scene = kept_together(relatives, _strata(train, test))
+    examples = replace(
+        examples,
+        withheld=withheld,
+        digests=relatives.digests[:count],
+        copies=copies[:count],
+        one_scene=one_scene[:count],
+    )
+    helping = np.flatnonzero(~withheld)
+    member = np.full(len(copies), -1)  # of each family, by its first picture
+    member[copies[helping]] = helping
+    return Apart(examples, joined(certain, copies)[count:], member[copies[count:]])
 
 
 def train_and_validation(split: Split) -> tuple[Split, Split]:
@@ -56,10 +83,11 @@ def train_and_validation(split: Split) -> tuple[Split, Split]:
     return split[5000:55_000], split[np.r_[:5000, 55_000:60_000]]
 
 
-def _together(copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    named = digested(groups, len(copies))
-    return joined(copies) if named is None else joined(copies, named)
+def _together(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    named = named_groups(groups, len(digests))
+    return joined(digests) if named is None else joined(digests, named)
 
 
-def _classes(labels: np.ndarray | None) -> np.ndarray | None:
-    return None if labels is None else np.unique(labels, return_inverse=True)[1]
+def _strata(*splits: Split) -> np.ndarray:
+    labels = np.concatenate([each.known_labels.astype(str) for each in splits])
+    return np.unique(labels, return_inverse=True)[1]

@@ -17,6 +17,7 @@ class Kernel(ABC):
     """
 
     has_evidence: ClassVar[bool] = False
+    forgets_pictures: ClassVar[bool] = False  # whether a point holds a picture's features instead
 
     @property
     @abstractmethod
@@ -30,6 +31,10 @@ class Kernel(ABC):
     def brief(self) -> str:
         """What ``str`` gives, in about a line."""
         return str(self)
+
+    @property
+    def has_backbone(self) -> bool:
+        return False
 
     def embed(self, pictures: Pictures) -> np.ndarray:
         """Return the points, with one entry for each picture."""

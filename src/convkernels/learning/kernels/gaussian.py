@@ -13,6 +13,7 @@ from ...exact.backends.arrays import to_host
 from ...exact.backends.cpu import eight_bit
 from ...features import Pictures
 from ...features.gpu import renderer_for
+from ...features.pretrained import Means
 from ...features.renderer import Renderer, in_batches
 from ...features.stream import block_size, gathered, stream
 from ...gp import memory_budget
@@ -33,7 +34,8 @@ class Gaussian(Kernel):
     parts: tuple[Part, ...]
     group: str  # the symmetry of all the parts
 
-    network, has_evidence = "auto", True
+    network = "auto"
+    has_evidence = forgets_pictures = True
 
     def __str__(self) -> str:
         parts = "; ".join(f"{part.share:.0%} {part}" for part in self.parts)
@@ -51,6 +53,10 @@ class Gaussian(Kernel):
     @property
     def symmetry(self) -> str:
         return self.group
+
+    @property
+    def has_backbone(self) -> bool:
+        return any(isinstance(part.block, Means) for part in self.parts)
 
     @cached_property
     def record(self) -> np.dtype:

@@ -1,8 +1,9 @@
 """The one model: a kernel, the training points and their labels, and the weights."""
 
 from .examples import Examples
-from .held_out import HeldOut
+from .held_out import Calibration, HeldOut
 from .intake import Intake
-from .model import Method, Model
+from .model import Method, Model, Predicted
+from .task import Task
 
-__all__ = ["Examples", "HeldOut", "Intake", "Method", "Model"]
+__all__ = ["Calibration", "Examples", "HeldOut", "Intake", "Method", "Model", "Predicted", "Task"]

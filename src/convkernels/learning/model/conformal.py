@@ -1,7 +1,8 @@
-"""Thresholds with a promise: split conformal prediction, on left-out scores.
+"""Thresholds with a promise: conformal prediction, on left-out scores.
 
-Each group counts alike, and a new group is as likely to rank anywhere among them (Lee, Barber and
-Willett 2023, arXiv 2306.06342).
+A new group is as likely to rank anywhere among the known ones. So a threshold can promise a share
+of the pictures of an average group (Lee, Barber and Willett 2023, arXiv 2306.06342), or a share of
+all pictures, which is not the same if the hard groups are the large ones. These promise both.
 """
 
 import math
@@ -21,6 +22,9 @@ def threshold(scores: np.ndarray, groups: np.ndarray, risk: float) -> float:
     """
     _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(scores, kind="stable")
-    covered = np.cumsum(1 / sizes[index[order]]) / (len(sizes) + 1)
-    place = np.searchsorted(covered, 1 - risk - 1e-9)
-    return float(scores[order[place]]) if place < len(scores) else math.inf
+    by_group = np.cumsum(1 / sizes[index[order]]) / (len(sizes) + 1)
+    if (place := np.searchsorted(by_group, 1 - risk - 1e-9)) == len(scores):
+        return math.inf
+    # The new group may be as large as any, and wholly beyond the threshold.
+    by_picture = math.ceil((1 - risk - 1e-9) * (len(scores) + sizes.max())) - 1
+    return float(scores[order[max(place, min(by_picture, len(scores) - 1))]])

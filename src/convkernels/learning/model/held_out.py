@@ -1,29 +1,28 @@
 """The scores that training pictures get when their group is left out, and what they calibrate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ...gp import Solution, fit_temperature
-from ...gp.sampling import rows_to_leave_out
+from ...gp import Solution
 from .examples import Examples
 
-_UNCALIBRATED = 0.15  # a temperature typical of calibrated models
 _FEW, _CHEAP = 100, 1000  # groups, among which one moves the mean; and pictures
 _FAINT = 0.1  # of the typical weight
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Each array has an entry for each of ``rows``: all the pictures, or a sample of many."""
+    """Left-out scores. Each array has an entry for each of ``rows``: all, or a sample of many."""
 
-    rows: np.ndarray
+    rows: np.ndarray  # in ascending order
     scores: np.ndarray
     targets: np.ndarray
     groups: np.ndarray
     weights: np.ndarray  # with the classes' weights
     judged: np.ndarray  # `Examples.judged`
+    certain: np.ndarray  # the groups without those that were only found
 
     @classmethod
     def of(
@@ -32,60 +31,38 @@ class HeldOut:
         examples: Examples,
         offset: np.ndarray,
         selection_bias: np.ndarray | None,
-        among: np.ndarray | None = None,
+        rows: np.ndarray,
     ) -> Self:
-        among = examples.present if among is None else among
-        rows, count = among[rows_to_leave_out(len(among))], len(examples)
-        scores, numbers = solution.leave_one_out(rows) + offset, examples.sampling.numbers(count)
-        weights = 1 / examples.sampling.noise(count)
-        if offset.any() and 1 < len(np.unique(numbers[rows])) < _FEW and count <= _CHEAP:
+        """``solution`` must leave out the groups of these ``examples``."""
+        count, groups = len(examples), examples.groups
+        scores, weights = solution.leave_one_out(rows) + offset, 1 / examples.sampling.noise(count)
+        if offset.any() and 1 < len(np.unique(groups)) < _FEW and count <= _CHEAP:
             # The prior mean knows each group's own targets too. This is its weight in a score.
             reliance = 1 - solution.left_out_influence(rows).sum(axis=1, keepdims=True)
-            scores += reliance * (
-                _others(examples.targets[rows], numbers[rows], weights[rows]) - offset
-            )
+            sums = group_sums(np.c_[examples.targets, np.ones(count)], groups, weights)
+            rest = sums.sum(axis=0) - sums[groups[rows]]
+            scores += reliance * (rest[:, :-1] / np.maximum(rest[:, -1:], 1e-300) - offset)
         if selection_bias is not None:
             scores += selection_bias[rows]
-        own = examples.targets, numbers, weights, examples.judged()
+        own = examples.targets, groups, weights, examples.judged(), examples.without_guesses.groups
         return cls(rows, scores, *(each[rows] for each in own))
 
-    def rebalanced(self) -> np.ndarray:
-        """A classifier's scores, as if leaving a group out did not make its class rarer.
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(*(each[rows] for each in vars(self).values()))
 
-        Where the classes' sizes were fixed, that turns every doubtful vote against the group. This
-        removes the bias if the labels mean nothing, and otherwise flatters, so it is only a bound.
-        """
-        lost = np.average(self.targets, 0, self.weights) - _others(
-            self.targets, self.groups, self.weights
+    def updated(self, some: Self) -> Self:
+        """Return these rows, with what ``some`` of them get when only certain groups count."""
+        scores, judged, at = (
+            self.scores.copy(),
+            self.judged.copy(),
+            self.rows.searchsorted(some.rows),
         )
-        return self.scores + self.judged[:, None] * self.scores.sum(axis=1, keepdims=True) * lost
+        scores[at], judged[at] = some.scores, some.judged
+        return replace(self, scores=scores, judged=judged, groups=self.certain)
 
-    def temperature(self) -> float:
-        """See `fit_temperature`."""
-        if not (use := self.judged).any():
-            return _UNCALIBRATED
-        labels, count = self.targets[use].argmax(axis=1), len(np.unique(self.groups[use]))
-        return fit_temperature(self.scores[use], labels, self.weights[use], count)
-
-    def scales(self, solution: Solution, noise: float) -> np.ndarray | None:
-        """Each output's factor for its variances, so that with ``noise`` they cover these errors.
-
-        A new picture has no weight, so the errors are measured against one noise for all. The
-        factor allows for being estimated from few groups, as Student's t does, and for heavy tails.
-        """
-        from scipy.special import stdtrit
-
-        if (count := len(np.unique(self.groups))) < 2:
-            return None
-        own = (solution.alpha + solution.jitter) / self.weights
-        variances = np.maximum(solution.left_out_variances(self.rows) - own, 0) + noise
-        squares = np.square(self.scores - self.targets) / np.maximum(variances, 1e-300)[:, None]
-        loss_weights, order = self.loss_weights(), np.argsort(squares, axis=0)
-        beyond = np.cumsum(loss_weights[order], axis=0) >= 0.95 * loss_weights.sum()
-        tail = np.where(beyond, np.sort(squares, axis=0), np.inf).min(axis=0)
-        bulk = stdtrit(count - 1, 0.975) ** 2 * np.average(squares, axis=0, weights=loss_weights)
-        # Errors on few groups flatter the ridge that they chose; see benchmarks/honesty.py.
-        return np.maximum(bulk, tail) * ((1 + 0.5 / count**0.5) / 1.96) ** 2
+    def squared_errors(self) -> np.ndarray:
+        """Each output's mean squared error."""
+        return np.average(np.square(self.scores - self.targets), 0, self.loss_weights())
 
     def loss_weights(self) -> np.ndarray:
         """Each row's weight in an error. Groups count alike, unless they are all but masked."""
@@ -94,15 +71,19 @@ class HeldOut:
         return faint**2 / sizes[index]
 
 
-def _others(targets: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, the mean target of all the other groups."""
-    index, weighted = (
-        np.unique(groups, return_inverse=True)[1],
-        np.vstack([targets.T * weights, weights]),
-    )
-    sums = np.array([np.bincount(index, each) for each in weighted]).T
-    rest = sums.sum(axis=0) - sums[index]
-    return np.asarray(rest[:, :-1] / np.maximum(rest[:, -1:], 1e-300))
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """How far to trust a model's scores for one kind of new picture."""
+
+    held: HeldOut | None = None  # what it was learned from. An older file has none.
+    temperature: float = 1.0  # of a classifier's probabilities
+    scales: np.ndarray | None = None  # of each output's variances; by default the likeliest
+    closeness: float | None = None  # the kernel with some training picture that the kind exceeds
+
+
+def group_sums(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted sum of the rows of each group. The groups are numbered from 0."""
+    return np.array([np.bincount(groups, weights * each) for each in values.T]).T
 
 
 def typical_weight(weights: np.ndarray | None) -> float:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,14 +14,19 @@ from ...features.descriptions import Overview
 from ...features.novelty import SAMPLE, MemoryBank
 from ...gp import Solution, probabilities
 from ...gp.matrix import spans
+from ...gp.sampling import rows_to_leave_out
 from ..kernels import Kernel
+from ..relatives import Relatives
 from ..solvers import Problem, planner
 from .examples import Examples
-from .held_out import HeldOut, typical_weight
+from .held_out import Calibration, HeldOut, typical_weight
 from .intake import Intake
+from .task import Task
 
 _BATCH_VALUES, _BATCH_PICTURES = 25_000_000, 512  # of `Kernel.cross` at a time
 _MAPS = 16  # of evidence at a time
+_MATERIAL = 0.9  # of the left-out error; with less when relatives help, they need their own figures
+_COMPARED = 200  # left-out pictures that show how close a relative comes, and how close any other
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +42,17 @@ class Method:
     selection_bias: np.ndarray | None = None
 
 
+class Predicted(NamedTuple):
+    """What a model computes for M new pictures."""
+
+    scores: np.ndarray  # (M, outputs)
+    familiar: np.ndarray  # Booleans: whether each has a relative among the training pictures
+    variances: np.ndarray | None = None  # the function's, at a scale of 1: (M,), or jointly (M, M)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """Its methods take (M, H, W, C) images that `Intake.admit` has returned."""
+    """A solved and calibrated model. It takes pictures that `Intake.admit` has returned."""
 
     method: Method  # with a number for the ridge
     intake: Intake
@@ -50,9 +63,9 @@ class Model:
     offset: np.ndarray  # the prior mean of each output
     jitter: float
     residual: float
-    held: HeldOut | None = None  # None in a model from an older file
-    temperature: float = 1.0
-    scales: np.ndarray | None = None  # of each output's variances; by default the likeliest
+    calibration: Calibration = field(default_factory=Calibration)  # for a new subject
+    familiar: Calibration | None = None  # for a training picture's relative, if that fares better
+    relatives: Relatives | None = None  # what `add` finds copies with
     typical_error: np.ndarray | None = None  # for a regressor that has no points
     memory_bank: MemoryBank | None = None
     thumbnails: np.ndarray | None = None
@@ -69,14 +82,10 @@ class Model:
         runtime: Runtime,
     ) -> Self:
         """Find the weights for these points, and calibrate on the left-out scores."""
-        offset = examples.mean() * (method.centred and examples.classes is None)
+        offset = examples.task.centre(examples) * method.centred
         problem = _problem(points, examples, offset, method.alpha, runtime)
         solver = planner.plan(method.kernel, problem)
         solution = solver.solve()
-        held = HeldOut.of(solution, examples, offset, method.selection_bias)
-        # The likelihood takes a group's pictures for independent, and can't know of the choosing.
-        calibrates = examples.sampling.groups is not None or method.noisy
-        noise = (solution.alpha + solution.jitter) / typical_weight(examples.sampling.weights)
         model = cls(
             method=replace(method, alpha=solution.alpha),
             intake=intake,
@@ -87,14 +96,45 @@ class Model:
             offset=offset,
             jitter=solution.jitter,
             residual=solution.residual,
-            held=held,
-            temperature=1.0 if examples.classes is None else held.temperature(),
-            scales=held.scales(solution, noise)
-            if calibrates and examples.classes is None
-            else None,
         )
         model._memo["solution"] = solution
-        return model
+        calibration = model.task.calibrate(model.held_out(runtime), solution, model)
+        model = model.having(calibration=calibration)
+        return model.having(familiar=model._for_relatives(runtime))
+
+    def _for_relatives(self, runtime: Runtime) -> Calibration | None:
+        """A second calibration, from leaving out pictures while their relatives stay.
+
+        Pixels cannot tell poses on a rig from video clips, so either figure may be the true one.
+        But a new picture shows which case it is in, as in Mondrian conformal prediction.
+        """
+        held, certain = self.held_out(runtime), self.examples.without_guesses
+        if not len(rows := held.rows[self.examples.has_relatives[held.rows]]):
+            return None
+        solution = self.solution(runtime, guesses=False)
+        own = HeldOut.of(solution, certain, self.offset, self.method.selection_bias, rows)
+        both = replace(held.updated(own), groups=held.groups), held
+        helped, alone = (
+            np.sum(x.squared_errors() / self.task.units(held.targets) ** 2) for x in both
+        )
+        if helped > _MATERIAL * alone:
+            return None
+        closeness = None if self.basis is None else self._closeness(held.rows, runtime)
+        return replace(self.task.calibrate(own, solution, self), closeness=closeness)
+
+    def _closeness(self, rows: np.ndarray, runtime: Runtime) -> float:
+        """A kernel that relatives mostly reach, and other pictures hardly ever."""
+        examples, rng = self.examples, np.random.default_rng(0)
+        rows = rng.permutation(rows)
+        related = rows[examples.has_relatives[rows]][:_COMPARED]
+        rows = np.union1d(rows[:_COMPARED], related)
+        cross = self.kernel.cross(self.training_points()[rows], self.basis, runtime)
+        others, relatives = (
+            np.where(groups[rows, None] == groups[self.basis_rows], cross.min(), cross).max(axis=1)
+            for groups in (examples.groups, examples.without_guesses.groups)
+        )
+        least = np.quantile(others, 0.98)
+        return float(max(least, (least + np.quantile(relatives[np.isin(rows, related)], 0.1)) / 2))
 
     def having(self, **changes: Any) -> Self:
         """A copy with fields that don't bear on the solution changed."""
@@ -115,11 +155,19 @@ class Model:
 
     @property
     def rank(self) -> Any:
-        return self.parameters["rank"]
+        return getattr(self.kernel, "rank", self.parameters["rank"])
+
+    @property
+    def task(self) -> Task:
+        return self.examples.task
 
     @property
     def classes(self) -> np.ndarray | None:
-        return self.examples.classes
+        return self.task.classes
+
+    @property
+    def basis_rows(self) -> np.ndarray:
+        return np.arange(len(self.examples)) if self.landmarks is None else self.landmarks
 
     @cached_property
     def basis(self) -> Any:
@@ -151,27 +199,36 @@ class Model:
             )
         return self.points
 
-    def solution(self, runtime: Runtime) -> Solution:
-        """The factorised system. A file leaves it out, so a loaded model solves it again."""
+    def solution(self, runtime: Runtime, guesses: bool = True) -> Solution:
+        """The factorised system. A file leaves it out, so a loaded model solves it again.
+
+        Without ``guesses``, it leaves out only named groups and exact copies together.
+        """
         if "solution" not in self._memo:
             ridge, points = self.alpha + self.jitter, self.training_points()
             problem = _problem(points, self.examples, self.offset, ridge, runtime)
             with showing(runtime.progress):
-                self._memo["solution"] = planner.with_basis(
-                    self.kernel, problem, self.landmarks
-                ).solve()
-        return self._memo["solution"]
+                solver = planner.with_basis(self.kernel, problem, self.landmarks)
+                self._memo["solution"] = solver.solve()
+        if not guesses and "certain" not in self._memo:
+            sampling = self.examples.without_guesses.sampling
+            self._memo["certain"] = self._memo["solution"].regrouped(sampling)
+        return self._memo["solution" if guesses else "certain"]
 
     def held_out(self, runtime: Runtime, among: np.ndarray | None = None) -> HeldOut:
-        if self.held and among is None:
-            return self.held
-        known = self.examples, self.offset, self.method.selection_bias, among
-        return HeldOut.of(self.solution(runtime), *known)
+        """Return the left-out scores of all the pictures or ``among`` some, or of a sample."""
+        if among is None and self.calibration.held:
+            return self.calibration.held
+        among = self.examples.present if among is None else among
+        known = self.offset, self.method.selection_bias, among[rows_to_leave_out(len(among))]
+        return HeldOut.of(self.solution(runtime), self.examples, *known)
 
-    def leave_one_out(self, runtime: Runtime, rows: np.ndarray | None = None) -> np.ndarray:
+    def leave_one_out(
+        self, runtime: Runtime, rows: np.ndarray | None = None, guesses: bool = True
+    ) -> np.ndarray:
         """Return training pictures' scores, each from a model fitted on all the other groups."""
         with showing(runtime.progress):
-            return self.solution(runtime).leave_one_out(rows) + self.offset
+            return self.solution(runtime, guesses).leave_one_out(rows) + self.offset
 
     def novelty(self, runtime: Runtime) -> MemoryBank:
         """What gives the novelty scores. A model that holds pictures makes it on first use."""
@@ -186,32 +243,33 @@ class Model:
         with showing(pictures.runtime.progress):
             return self.kernel.scores(pictures, self.basis, self.weights) + self.offset
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return probabilities(scores, self.temperature)
-
     def cross(self, pictures: Pictures) -> np.ndarray:
         return self.kernel.cross(self.kernel.embed(pictures), self.basis, pictures.runtime)
 
-    def mean_and_variance(
-        self, pictures: Pictures, prior: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the scores, and the function's variance at a scale of 1. ``prior`` is K(z, z)."""
-        runtime, kernel, means, variances = pictures.runtime, self.kernel, [], []
-        solution = self.solution(runtime)
+    def predict(
+        self, pictures: Pictures, variances: bool = False, prior: np.ndarray | None = None
+    ) -> Predicted:
+        """Return the scores, and on request the variances. ``prior`` is K(z, z), if it is known."""
+        variances &= self.points is not None or not self.task.has_deviations  # see `typical_error`
+        if not variances and (self.familiar is None or self.familiar.closeness is None):
+            return Predicted(self.scores(pictures), np.zeros(len(pictures), bool))
+        runtime, kernel, found = pictures.runtime, self.kernel, []
+        solution = self.solution(runtime) if variances else None
         size = min(-(-_BATCH_VALUES // len(self.weights)), _BATCH_PICTURES)
         with showing(runtime.progress), track("Test images", len(pictures)) as advance:
             for batch in spans(len(pictures), size):
                 points = kernel.embed(pictures[batch])
-                diagonal = kernel.prior(points, runtime, False) if prior is None else prior[batch]
                 cross = kernel.cross(points, self.basis, runtime)
-                means.append(cross @ self.weights + self.offset)
-                variances.append(solution.variance(cross, diagonal) / solution.scale)
+                found.append([cross @ self.weights + self.offset, self._is_familiar(cross)])
+                if solution:
+                    diagonal = (
+                        kernel.prior(points, runtime, False) if prior is None else prior[batch]
+                    )
+                    found[-1].append(solution.variance(cross, diagonal) / solution.scale)
                 advance(len(cross))
-        return np.concatenate(means), np.concatenate(variances)
+        return Predicted(*map(np.concatenate, zip(*found, strict=True)))
 
-    def mean_and_covariance(
-        self, pictures: Pictures, prior: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def predict_jointly(self, pictures: Pictures, prior: np.ndarray | None = None) -> Predicted:
         """The same with the joint covariance. ``prior`` is K(Z, Z)."""
         runtime, kernel = pictures.runtime, self.kernel
         with showing(runtime.progress):
@@ -219,29 +277,48 @@ class Model:
             prior = kernel.prior(points, runtime, True) if prior is None else prior
             cross = kernel.cross(points, self.basis, runtime)
             covariance = solution.covariance(cross, prior) / solution.scale
-        return cross @ self.weights + self.offset, covariance
+        return Predicted(cross @ self.weights + self.offset, self._is_familiar(cross), covariance)
+
+    def _is_familiar(self, cross: np.ndarray) -> np.ndarray:
+        closeness = self.familiar.closeness if self.familiar else None
+        return cross.max(axis=1) > (np.inf if closeness is None else closeness)
+
+    def probabilities(self, scores: np.ndarray, familiar: np.ndarray | bool = False) -> np.ndarray:
+        """Return a classifier's, each at the temperature of its picture's kind."""
+        result = probabilities(scores, self.calibration.temperature)
+        if self.familiar and np.any(familiar):
+            rows = np.broadcast_to(familiar, len(scores))
+            result[rows] = probabilities(scores[rows], self.familiar.temperature)
+        return result
 
     @property
     def noise(self) -> float:
         """The variance that a typical measurement adds to the function's, at a scale of 1."""
         weights, ridge = self.examples.sampling.weights, self.alpha + self.jitter
-        if self.held is None and weights is not None:  # as older files had it
+        if self.calibration.held is None and weights is not None:  # as older files had it
             return float(ridge * np.median(1 / weights[weights > 0]))
         return ridge / typical_weight(weights)
 
-    def output_scales(self, runtime: Runtime, amplitude: float | None = None) -> np.ndarray:
-        """Each output's factor for its variances: the fitted one, or else ``amplitude``."""
+    def output_scales(self, predicted: Predicted, amplitude: float | None = None) -> np.ndarray:
+        """Return (M, outputs) factors for the variances: the fitted ones, or else ``amplitude``."""
+        familiar = predicted.familiar
         if amplitude is not None:
-            return np.full(len(self.offset), real("amplitude", amplitude, 0))
-        return self.solution(runtime).scales if self.scales is None else self.scales
+            return np.full((len(familiar), len(self.offset)), real("amplitude", amplitude, 0))
+        usual = self.calibration.scales
+        usual = self._memo["solution"].scales if usual is None else usual
+        near = self.familiar.scales if self.familiar else None
+        return np.where(familiar[:, None], usual if near is None else near, usual)
+
+    def deviations(self, predicted: Predicted, amplitude: float | None = None) -> np.ndarray:
+        """Return the standard deviation of each score, with the noise if the method counts it."""
+        if predicted.variances is None:
+            return np.broadcast_to(np.asarray(self.typical_error), predicted.scores.shape)
+        variances = predicted.variances + self.noise * self.method.noisy
+        return np.sqrt(variances[:, None] * self.output_scales(predicted, amplitude))
 
     def evidence(self, pictures: Pictures, outputs: np.ndarray) -> np.ndarray:
-        """Return each pixel's part, (M, H, W), in the score of each picture's own output.
-
-        A class's score is taken over the mean of all the classes' scores.
-        """
-        count = self.weights.shape[1]
-        mixes = np.eye(count)[outputs] - (self.classes is not None) / count
+        """Return each pixel's part, (M, H, W), in the score of each picture's own output."""
+        mixes = self.task.contrasts(self.weights.shape[1])[outputs]
         maps = (
             self.kernel.evidence(pictures[batch], self.basis, mixes[batch] @ self.weights.T)
             for batch in spans(len(pictures), _MAPS)

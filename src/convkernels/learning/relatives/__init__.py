@@ -4,7 +4,16 @@ pictures ─► signatures ─► matches ─► families
 """
 
 from .finder import Relatives
-from .hashes import digested, digests, named_groups
+from .hashes import digests, named_groups
 from .partitions import joined, sets_of
+from .scenes import kept_together, without_large
 
-__all__ = ["Relatives", "digested", "digests", "joined", "named_groups", "sets_of"]
+__all__ = [
+    "Relatives",
+    "digests",
+    "joined",
+    "kept_together",
+    "named_groups",
+    "sets_of",
+    "without_large",
+]

@@ -29,5 +29,9 @@ class Settings:
     stragglers: int = 3  # pictures that may lie within the gap, or a quarter of a larger family
     unrelated: float = 0.6  # the mismatch of a photograph with the nearest of some hundred others
 
+    most: float = 2 / 3  # of a class. Two scenes of one class are seldom more unequal.
+    few: int = 4  # pictures, as many as an augmenter usually makes of one
+    large: float = 0.05  # of the pictures; under 20 such families are too few to judge by
+
 
 SETTINGS = Settings()

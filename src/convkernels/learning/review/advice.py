@@ -6,8 +6,8 @@ from ..._support.runtime import Runtime
 from ..._support.warnings import warn
 from ...features import Pictures
 from ...features.novelty import USUAL
-from ..model import Model
-from ..model.groups import joined
+from ..model import Model, Predicted
+from ..relatives import Relatives, joined
 
 _STRANGE = 1.25  # a novelty score that many of the pictures must pass, for a warning
 _MANY = 0.25
@@ -16,16 +16,17 @@ _CANDIDATES = 4  # doubtful pictures considered, for each that is suggested
 
 
 def suspects(model: Model, runtime: Runtime, rows: np.ndarray | None = None) -> np.ndarray:
-    """The training pictures or these ``rows``, the most doubtful label first."""
+    """The training pictures or these ``rows``, the most doubtful label first.
+
+    Copies vouch for a wrong label that they share, so they must be left out with it. But one wrong
+    label among look-alikes shows only if they stay. So both ways count.
+    """
     examples = model.examples
     scores = model.leave_one_out(runtime, rows := examples.present if rows is None else rows)
-    targets = examples.targets[rows]
-    if model.classes is None:
-        misses = np.square(scores - targets)
-        doubt = np.sum(misses / np.maximum(misses.mean(axis=0), 1e-300), axis=1)
-    else:
-        own = scores[np.arange(len(rows)), examples.indices[rows]]
-        doubt = np.where(targets > 0, -np.inf, scores).max(axis=1) - own
+    doubt = model.task.doubt(scores, examples.targets[rows])
+    if (related := examples.has_relatives[rows]).any():
+        scores[related] = model.leave_one_out(runtime, rows[related], guesses=False)
+        doubt += model.task.doubt(scores, examples.targets[rows])
     return rows[np.argsort(-doubt, kind="stable")]
 
 
@@ -42,20 +43,15 @@ def unfamiliar(model: Model, pictures: Pictures) -> np.ndarray:
     return scores
 
 
-def to_label(model: Model, pictures: Pictures, scores: np.ndarray, count: int) -> np.ndarray:
+def to_label(model: Model, pictures: Pictures, predicted: Predicted, count: int) -> np.ndarray:
     """Pictures that the model is in doubt about, and that are unlike one another."""
-    from ..copies import copy_groups  # slow to import, and predicting has no need of it
-
-    watch = model.novelty(pictures.runtime)
-    if model.classes is None or len(model.classes) < 2:
-        sureness = -watch(pictures)[:, 0, 0]
-    else:
-        second, first = np.sort(model.probabilities(scores), axis=1)[:, -2:].T
-        sureness = first - second
+    bank = model.novelty(pictures.runtime)
+    if (sureness := model.task.sureness(model, predicted)) is None:
+        sureness = -bank(pictures)[:, 0, 0]
     order = np.argsort(sureness, kind="stable")
-    firsts = joined(copy_groups(pictures.images)[order]) == np.arange(len(order))
+    firsts = joined(Relatives.among(pictures).families[order]) == np.arange(len(order))
     doubtful = order[firsts][: _CANDIDATES * count]
-    points = pictures[doubtful].on_cpu().map(watch.points)[:, 0, 0]
+    points = pictures[doubtful].on_cpu().map(bank.points)[:, 0, 0]
     # Each in turn is the furthest from those before it, counting the more doubtful for more.
     chosen, apart = [0], np.full(len(points), np.inf)
     while len(chosen) < min(count, len(points)):
@@ -71,4 +67,4 @@ def nearest(model: Model, pictures: Pictures, count: int) -> np.ndarray | None:
     if model.basis is None:
         return None
     order = np.argsort(-model.cross(pictures), axis=1, kind="stable")[:, :count]
-    return order if model.landmarks is None else model.landmarks[order]
+    return model.basis_rows[order]

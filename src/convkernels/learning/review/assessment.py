@@ -1,53 +1,73 @@
-"""Held-out predictions, what they add up to, and which training images lie behind the mistakes."""
+"""A classifier's held-out predictions, what they add up to, and what lies behind its mistakes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._support.runtime import Runtime
-from ..._support.symmetry import GROUPS, MIRRORED
-from ...features import Pictures
 from ...gp import expected_calibration_error
-from ...gp.spectrum import left_out_residuals
-from ..kernels import Gaussian
-from ..model import Model
+from ..model import HeldOut, Model
 from ..model.examples import same_labels
+from ..model.held_out import group_sums
+from .figures import Figures
 from .intervals import interval
 
 _RARE = 0.4  # of an even share of the pictures
-_FEW = 20  # independent pictures, below which no figure says much
-_CURVE = 1000  # pictures that a learning curve is drawn from
+_POOR = 0.85  # a balanced accuracy on colour pictures below which a backbone is worth naming
+_RECALLS = 12  # that are named
+_MUCH_LOST = 0.22  # of its class with each picture, as in classes of four or fewer
 
 
 class Mistake(NamedTuple):
+    """A wrong prediction, and the training images that caused it."""
+
     image: int  # among the assessed images
     drivers: np.ndarray  # training images, by what they add to the wrong class's score
     amounts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """A classifier's. Each array has an entry for each assessed image."""
+class Assessment(Figures):
+    """A classifier's figures. Each array has an entry for each assessed image."""
 
-    model: Model
-    rows: np.ndarray  # where they are in the split that they came from
     labels: np.ndarray
     scores: np.ndarray
-    groups: np.ndarray
-    # For left-out images: whether each is right by `HeldOut.rebalanced`. Test images have None.
-    at_best: np.ndarray | None
+    lost: np.ndarray | None  # the share of its class that was left out with it; None for a test
     # For some of the images, the a in scores = a @ one-hot training labels.
-    influence: Callable[[np.ndarray], np.ndarray]
+    influence: Callable[[np.ndarray, Runtime], np.ndarray]
+
+    measure, form = "accuracy", ".0%"
+
+    @classmethod
+    def of_left_out(cls, model: Model, held: HeldOut) -> Self:
+        """Leaving a picture out makes its class rarer, which turns doubtful votes against it.
+
+        So each class loses the same share, as in stratified cross-validation. To first order,
+        the scores then lose that share of each class's score times that class's mean residual.
+        """
+
+        def influence(chosen: np.ndarray, runtime: Runtime) -> np.ndarray:
+            return model.solution(runtime).left_out_influence(held.rows[chosen])
+
+        groups, own = np.unique(held.groups, return_inverse=True)[1], held.targets.argmax(axis=1)
+        totals = np.maximum(held.weights @ held.targets, 1e-300)
+        shares = group_sums(held.targets, groups, held.weights)[groups] / totals
+        shares *= held.judged[:, None] * len(held.rows) / len(model.examples.present)
+        lost = np.minimum(shares[np.arange(len(own)), own], 0.5)
+        residuals = (held.targets.T * held.weights) @ (held.targets - held.scores) / totals[:, None]
+        scores = held.scores - ((lost[:, None] - np.minimum(shares, 0.5)) * held.scores) @ residuals
+        labels = model.task.labels(held.targets)
+        return cls(model, held.rows, held.groups, None, labels, scores, lost, influence)
 
     @property
     def left_out(self) -> bool:
-        return self.at_best is not None
+        return self.lost is not None
 
     @property
     def predicted(self) -> np.ndarray:
-        return np.asarray(self.model.classes)[self.scores.argmax(axis=1)]
+        return self.model.task.labels(self.scores)
 
     @property
     def confidence(self) -> np.ndarray:
@@ -61,10 +81,12 @@ class Assessment:
     def accuracy(self) -> float:
         return float(self.correct.mean())
 
+    figure = accuracy
+
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval for the accuracy on new pictures."""
-        return interval(self.correct, self.groups, self.at_best)
+        return interval(self.correct, self.groups, self.lost)
 
     @property
     def counts(self) -> dict[Any, int]:
@@ -84,8 +106,8 @@ class Assessment:
 
     def recall_interval(self, label: Any) -> tuple[float, float]:
         own = self.labels == label
-        at_best = None if self.at_best is None else self.at_best[own]
-        return interval(self.correct[own], self.groups[own], at_best)
+        lost = None if self.lost is None else self.lost[own]
+        return interval(self.correct[own], self.groups[own], lost)
 
     @property
     def balanced_accuracy(self) -> float:
@@ -104,171 +126,87 @@ class Assessment:
         return worst if rare and recall[worst] < self.accuracy - 0.1 else None
 
     @property
+    def worth_catching(self) -> Any:
+        """A neglected class, or the rarer of two."""
+        if (label := self.neglected) is None and len(counts := self.counts) == 2:
+            return min(counts, key=counts.__getitem__)
+        return label
+
+    def alarm(self) -> str | None:
+        if (rare := self.neglected) is None:
+            return None
+        low, high = self.recall_interval(rare)
+        return (
+            f"Only {self.recall[rare]:.0%} of the {self.counts[rare]:,} pictures of the rare class "
+            f"{self.model.task.name_of(rare)} are caught (95% interval {low:.0%} to {high:.0%})."
+        )
+
+    @property
+    def wants_backbone(self) -> bool:
+        model = self.model
+        could = model.kernel.forgets_pictures and model.parameters.get("backbone") is None
+        return could and model.intake.shape[2] == 3 and self.balanced_accuracy < _POOR
+
+    @property
     def beats_guessing(self) -> bool:
         """Whether the accuracy, or else the balanced accuracy, is clearly above a guess's."""
         index = np.unique(self.labels, return_inverse=True)[1]
         weights = 1 / np.bincount(index)[index]
-        balanced = interval(self.correct, self.groups, self.at_best, weights)
+        balanced = interval(self.correct, self.groups, self.lost, weights)
         return self.interval[0] > self.commonest or balanced[0] > 1 / max(index.max() + 1, 2)
 
     def doubts(self) -> list[str]:
-        """Plain sentences on why the figures may mislead."""
-        found, examples = _too_few(self.groups), self.model.examples
-        unjudged = ~examples.judged()[examples.present]
-        lone = np.unique(examples.labels[examples.present][unjudged])
+        found, examples = super().doubts(), self.model.examples
+        lone = np.unique(examples.labels[examples.present][~examples.judged()[examples.present]])
         if self.left_out and len(lone):
-            names = ", ".join(map(examples.name_of, lone[:5].tolist())) + ", …" * (len(lone) > 5)
+            names = ", ".join(map(self.model.task.name_of, lone[:5].tolist()))
             found.append(
-                f"There are too few pictures to judge {names}: each has only one picture, or one "
-                "group or set of copies. They count as mistakes, and their probabilities are rough."
+                f"There are too few pictures to judge {names}{', …' * (len(lone) > 5)}: each has "
+                "only one picture, or one group or set of copies. They count as mistakes, and "
+                "their probabilities are rough."
             )
-        if not self.beats_guessing and not (self.left_out and unjudged.mean() >= 0.5):
-            found.append(f"So far as these pictures show, {_NO_BETTER}")
+        if self.lost is not None and self.lost.mean() > _MUCH_LOST and not self.familiar:
+            found.append(
+                "The classes have so few pictures or groups that leaving one out takes much of its "
+                "class away. The model is probably better than this accuracy."
+            )
         return found
 
-    def summary(self) -> dict[str, object]:
+    @property
+    def _is_judged(self) -> bool:
+        examples = self.model.examples
+        return not self.left_out or bool(examples.judged()[examples.present].mean() > 0.5)
+
+    def lines(self) -> list[str]:
+        worst, name = sorted(self.recall.items(), key=lambda each: each[1]), self.model.task.name_of
+        said = [f"{name(label)} {recall:.0%}" for label, recall in worst[:_RECALLS]]
+        return [
+            f"Always guessing the commonest class gets {self.commonest:.1%}. Balanced accuracy "
+            f"{self.balanced_accuracy:.1%}.",
+            f"Recall: {', '.join(said)}{', and the rest no lower' * (len(worst) > _RECALLS)}",
+        ]
+
+    def _figure_of(self, targets: np.ndarray, scores: np.ndarray) -> float:
+        return float(np.mean(scores.argmax(axis=1) == targets.argmax(axis=1)))
+
+    def _numbers(self) -> dict[str, Any]:
         names = "accuracy", "interval", "commonest", "balanced_accuracy", "recall"
-        own = {name: getattr(self, name) for name in (*names, "calibration_error")}
-        return own | {"doubts": self.doubts()} | _settings(self.model)
+        return {name: getattr(self, name) for name in (*names, "calibration_error")}
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{self.accuracy:.2%} (95% interval {low:.1%} to {high:.1%})"
+        return f"accuracy {self.accuracy:.2%} (95% interval {low:.1%} to {high:.1%})"
 
-    def learning_curve(self, runtime: Runtime) -> list[tuple[int, float]]:
-        """Numbers of training images and their accuracies, where they are cheap to find."""
-        found = [
-            (count, float(np.mean(scores.argmax(axis=1) == targets.argmax(axis=1))))
-            for count, targets, scores in _smaller_fits(self.model, runtime)
-        ]
-        return [*found, (len(self.model.examples), self.accuracy)] if found else []
-
-    def confident_mistakes(self, count: int = 12, drivers: int = 4) -> list[Mistake]:
+    def confident_mistakes(
+        self, runtime: Runtime, count: int = 12, drivers: int = 4
+    ) -> list[Mistake]:
         wrong, mistakes = np.flatnonzero(~self.correct), []
         worst = wrong[np.argsort(-self.confidence[wrong], kind="stable")[:count]]
-        for image, added in zip(worst, self.influence(worst) if len(worst) else [], strict=True):
-            alike = self.model.examples.indices == self.scores[image].argmax()
+        for image, added in zip(
+            worst, self.influence(worst, runtime) if len(worst) else [], strict=True
+        ):
+            alike = self.model.examples.strata == self.scores[image].argmax()
             pushing = np.flatnonzero(alike & (added > 0))
             strongest = pushing[np.argsort(-added[pushing])[:drivers]]
             mistakes.append(Mistake(int(image), strongest, added[strongest]))
         return mistakes
-
-
-_NO_BETTER = "the model is no better than guessing. Check the labels, or add more pictures."
-
-
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """A regressor's assessment, for one measurement."""
-
-    model: Model
-    rows: np.ndarray
-    values: np.ndarray
-    predicted: np.ndarray
-    groups: np.ndarray
-
-    @property
-    def rmse(self) -> float:
-        return float(np.sqrt(np.mean((self.values - self.predicted) ** 2)))
-
-    @property
-    def r2(self) -> float:
-        return _r2(self.values, self.predicted)
-
-    def doubts(self) -> list[str]:
-        gains = np.square(self.values - self.values.mean()) - np.square(
-            self.values - self.predicted
-        )
-        gains = np.bincount(np.unique(self.groups, return_inverse=True)[1], gains)
-        beats_guessing = gains.mean() > 2 * gains.std() / np.sqrt(len(gains))
-        doubt = [f"So far as these pictures show, {_NO_BETTER}"] * (not beats_guessing)
-        return _too_few(self.groups) + doubt
-
-    def summary(self) -> dict[str, object]:
-        own = {"r2": self.r2, "rmse": self.rmse, "spread": float(self.values.std())}
-        return own | {"doubts": self.doubts()} | _settings(self.model)
-
-    def __str__(self) -> str:
-        return f"error {self.rmse:.3g} (root mean square), R² {self.r2:.3f}"
-
-    def learning_curve(self, runtime: Runtime) -> list[tuple[int, float]]:
-        fits = _smaller_fits(self.model, runtime)
-        found = [(count, _r2(targets[:, 0], scores[:, 0])) for count, targets, scores in fits]
-        return [*found, (len(self.model.examples), self.r2)] if found else []
-
-
-def on_test_images(
-    model: Model, test: Pictures, labels: np.ndarray, groups: np.ndarray | None = None
-) -> Assessment:
-    def influence(chosen: np.ndarray) -> np.ndarray:
-        return model.solution(test.runtime).influence(model.cross(test[chosen].unstored()))
-
-    rows = np.arange(len(labels))
-    groups = rows if groups is None else groups
-    return Assessment(model, rows, labels, model.scores(test), groups, None, influence)
-
-
-def by_leave_one_out(model: Model, runtime: Runtime) -> Assessment | Errors:
-    def influence(chosen: np.ndarray) -> np.ndarray:
-        return model.solution(runtime).left_out_influence(held.rows[chosen])
-
-    held = model.held_out(runtime)
-    if model.classes is None:
-        return Errors(model, held.rows, held.targets[:, 0], held.scores[:, 0], held.groups)
-    labels = model.classes[held.targets.argmax(axis=1)]
-    at_best = held.rebalanced().argmax(axis=1) == held.targets.argmax(axis=1)
-    return Assessment(model, held.rows, labels, held.scores, held.groups, at_best, influence)
-
-
-def checked_test_labels(classes: np.ndarray, y_test: Any, count: int) -> np.ndarray:
-    if len(labels := np.ravel(y_test)) != count:
-        raise ValueError(f"y_test has {len(labels)} labels for {count} images")
-    if not same_labels(classes[:, None], np.unique(labels)).any():
-        raise ValueError(
-            f"no test label, such as {labels.tolist()[0]!r}, is a training class, such as "
-            f"{classes.tolist()[0]!r}; name the classes alike in both"
-        )
-    return labels
-
-
-def _too_few(groups: np.ndarray) -> list[str]:
-    count = len(np.unique(groups))
-    unit = "pictures" if count == len(groups) else "separate groups"
-    return [f"{count} {unit} are too few to judge a model by."] * (count < _FEW)
-
-
-def _smaller_fits(model: Model, runtime: Runtime) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """Numbers of pictures, with some targets and the left-out scores that so many give them."""
-    if not isinstance(model.kernel, Gaussian):  # the other kernels would cost another fit
-        return []
-    rows = np.sort(np.random.default_rng(0).permutation(model.examples.present)[:_CURVE])
-    kernel = model.kernel.prior(model.training_points()[rows], runtime, True).astype(float)
-    targets, sampling = model.examples.targets[rows] - model.offset, model.examples.sampling[rows]
-    ridge, found = max(model.alpha + model.jitter, 1e-4), []
-    for pieces in (8, 4, 2):  # each piece is a set of its own, so that every picture is scored
-        if sampling.numbers(len(rows)).max() + 1 >= 3 * pieces:
-            folds, scores = sampling.folds(len(rows), pieces), targets.copy()
-            for own in (np.flatnonzero(folds == k) for k in range(pieces)):
-                block = kernel[np.ix_(own, own)]
-                scores[own] -= left_out_residuals(block, targets[own], ridge, sampling[own])
-            found.append((len(rows) // pieces, targets, scores))
-    return found
-
-
-def _r2(values: np.ndarray, predicted: np.ndarray) -> float:
-    total = np.sum(np.square(values - values.mean()))
-    return float(1 - np.sum(np.square(values - predicted)) / total) if total else 0.0
-
-
-def _settings(model: Model) -> dict[str, object]:
-    kernel = model.kernel
-    return {
-        "method": str(model),
-        "network": kernel.network if isinstance(kernel.network, str) else repr(kernel.network),
-        "kind": model.parameters["kind"],
-        "flip": MIRRORED in GROUPS[kernel.symmetry],
-        "symmetry": kernel.symmetry,
-        "rank": model.rank,
-        "alpha": model.alpha,
-        "jitter": model.jitter,
-    }

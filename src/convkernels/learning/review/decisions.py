@@ -6,62 +6,86 @@ import numpy as np
 
 from ..._support.checks import real
 from ..._support.runtime import Runtime
-from ...data.labels import as_known
-from ..model import Model, conformal
+from ..._support.warnings import warn
+from ..model import HeldOut, Model, Predicted, conformal
 from ..model.examples import same_labels
 
 _ENOUGH = 200  # left-out pictures of a class, for its threshold
 
 
 class Catch(NamedTuple):
+    """A rule that flags the pictures of one class."""
+
     column: int  # of the class
     threshold: float  # a picture is flagged if its probability of the class is at least this
     false_alarms: float  # the share of the other classes' left-out pictures that are flagged
 
 
 def prediction_sets(
-    model: Model, chances: np.ndarray, coverage: float, runtime: Runtime
+    model: Model, predicted: Predicted, coverage: float, runtime: Runtime
 ) -> np.ndarray:
-    """Return (M, classes) Booleans: sets that hold the true class that often. None is empty."""
+    """Return (M, classes) Booleans: sets that hold the true class that often. None is empty.
+
+    If the pictures show too few scenes, the set for a new one holds every class.
+    """
     risk, held = 1 - share("coverage", coverage), model.held_out(runtime)
-    own = np.sum(model.probabilities(held.scores) * held.targets, axis=1)
-    least = -conformal.threshold(-own, held.groups, risk)
-    _check_enough(least, f"a coverage of {coverage:g}", "in training", held.groups, risk)
-    return (chances >= least) | (chances == chances.max(axis=1, keepdims=True))
+    _check_enough(f"a coverage of {coverage:g}", "in training", held.certain, risk)
+    least = np.full(len(predicted.scores), _least(model, held, False, risk))
+    if model.familiar and model.familiar.held:
+        least[predicted.familiar] = _least(model, model.familiar.held, True, risk)
+    chances = model.probabilities(*predicted[:2])
+    return (chances >= least[:, None]) | (chances == chances.max(axis=1, keepdims=True))
 
 
 def catching(model: Model, label: Any, recall: float, runtime: Runtime) -> Catch:
     """Return the threshold that flags at least that share of new pictures of the class."""
-    risk, held, classes = 1 - share("recall", recall), model.held_out(runtime), model.classes
-    assert classes is not None
-    spelt = as_known(np.array([label]), classes, model.examples.class_names)
-    if not len(found := np.flatnonzero(same_labels(classes, spelt))):
-        known = ", ".join(map(model.examples.name_of, classes[:12].tolist()))
+    risk, task = 1 - share("recall", recall), model.task
+    assert task.classes is not None
+    if not len(found := np.flatnonzero(same_labels(task.classes, task.spelt(np.array([label]))))):
+        known = ", ".join(map(task.name_of, task.classes[:12].tolist()))
         raise ValueError(f"{label!r} is not one of the model's classes: {known}")
-    column = int(found[0])
-    chances, groups = _of_class(model, column, runtime)
-    least = -conformal.threshold(-chances, groups, risk)
-    _check_enough(least, f"a recall of {recall:g}", f"of the class {label!r}", groups, risk)
+    own = _of_class(model, column := int(found[0]), runtime)
+    _check_enough(f"a recall of {recall:g}", f"of the class {label!r}", own.certain, risk)
+    if np.isinf(least := _least(model, own, False, risk)):
+        scenes = len(np.unique(own.groups))
+        warn(
+            f"the class {label!r} has {scenes} scenes or sets of copies, so on a new one the "
+            f"recall may be only {scenes / (scenes + 1):.0%}"
+        )
+        least = _own_chances(model, own, False).min()
+    if model.familiar and (near := model.familiar.held) and near.targets[:, column].any():
+        near = near[near.targets[:, column] > 0]
+        is_near = model.familiar.closeness is not None
+        lowest = _own_chances(model, near, is_near).min()
+        least = min(least, max(_least(model, near, is_near, risk), lowest))
     least = float(np.nextafter(least, -1))  # just below, so that "above" and "at least" agree
+    held = model.held_out(runtime)
     others = model.probabilities(held.scores)[held.targets[:, column] == 0, column]
     return Catch(column, least, float(np.mean(others > least)) if len(others) else 0.0)
-
-
-def _of_class(model: Model, column: int, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-    """The left-out probabilities that the class's own pictures get, and their groups."""
-    held, examples = model.held_out(runtime), model.examples
-    rows = examples.present[examples.indices[examples.present] == column]
-    if held.targets[:, column].sum() < min(len(rows), _ENOUGH):
-        held = model.held_out(runtime, rows)  # a sample of many pictures has few of a rare class
-    own = held.targets[:, column] > 0
-    return model.probabilities(held.scores)[own, column], held.groups[own]
 
 
 def best_recall(model: Model, label: Any, runtime: Runtime) -> float:
     """The highest recall in steps of 5%, and at most 95%, that can be promised for the class."""
     column = np.asarray(model.classes).tolist().index(label)
-    count = len(np.unique(_of_class(model, column, runtime)[1]))
+    count = len(np.unique(_of_class(model, column, runtime).groups))
     return min(20 * count // (count + 1), 19) / 20
+
+
+def _own_chances(model: Model, held: HeldOut, familiar: bool) -> np.ndarray:
+    return np.sum(model.probabilities(held.scores, familiar) * held.targets, axis=1)
+
+
+def _least(model: Model, held: HeldOut, familiar: bool, risk: float) -> float:
+    """The probability that a picture's true class falls below with at most this chance."""
+    return -conformal.threshold(-_own_chances(model, held, familiar), held.groups, risk)
+
+
+def _of_class(model: Model, column: int, runtime: Runtime) -> HeldOut:
+    held, examples = model.held_out(runtime), model.examples
+    rows = examples.present[examples.strata[examples.present] == column]
+    if held.targets[:, column].sum() < min(len(rows), _ENOUGH):
+        return model.held_out(runtime, rows)  # a sample of many pictures has few of a rare class
+    return held[held.targets[:, column] > 0]
 
 
 def share(name: str, value: float) -> float:
@@ -70,9 +94,8 @@ def share(name: str, value: float) -> float:
     return float(value)
 
 
-def _check_enough(least: float, what: str, whose: str, groups: np.ndarray, risk: float) -> None:
-    if np.isinf(least):
-        count = len(np.unique(groups))
+def _check_enough(what: str, whose: str, groups: np.ndarray, risk: float) -> None:
+    if (count := len(np.unique(groups))) < conformal.groups_needed(risk):
         unit = "pictures" if count == len(groups) else "groups"
         raise ValueError(
             f"{what} needs at least {conformal.groups_needed(risk)} {unit} {whose}, and the model "

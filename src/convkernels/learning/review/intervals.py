@@ -4,21 +4,25 @@ import numpy as np
 
 # Left-out predictions share nearly all their training pictures, so their mistakes are not
 # independent. They vary about as much as this share of as many test pictures would, as
-# benchmarks/honesty.py shows.
+# benchmarks/honesty.py shows. With labels that mean nothing, two neighbours err together, for 1/2.
 _LEFT_OUT_WORTH = 0.6
 
 
 def interval(
     correct: np.ndarray,
     groups: np.ndarray,
-    at_best: np.ndarray | None = None,
+    lost: np.ndarray | None = None,
     weights: np.ndarray | None = None,
 ) -> tuple[float, float]:
-    """``at_best`` is for left-out pictures: ``correct`` without leave-one-out's bias."""
-    if at_best is None:
+    """For left-out pictures, ``lost`` is the share of each one's class that was left out with it.
+
+    The whole model has more of each class to go by. If each picture of a class is an independent
+    chance to be right, the error e becomes e^(1 / (1 − lost)), which sets the upper end.
+    """
+    if lost is None:
         return _wilson(correct, groups, weights, 1)
-    low, high = (_wilson(x, groups, weights, _LEFT_OUT_WORTH) for x in (correct, correct | at_best))
-    return low[0], max(low[1], high[1])
+    low, high = _wilson(correct, groups, weights, _LEFT_OUT_WORTH)
+    return low, 1 - (1 - high) ** (1 / (1 - float(np.average(lost, weights=weights))))
 
 
 def _wilson(

@@ -28,9 +28,7 @@ def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
     """Survey a sample of the pictures, and settle all that the request leaves open."""
     rows, count = _sampled(pictures, examples, request.seed), len(examples.present)
     sample = pictures if len(rows) == len(pictures) else pictures[rows]
-    # Each measurement counts alike, whatever its unit.
-    units = examples.targets[rows].std(axis=0) if examples.classes is None else np.ones(1)
-    known = Sample.of(examples, rows, units := np.where(units > 0, units, 1))
+    known = Sample.of(examples, rows, units := examples.task.units(examples.targets[rows]))
     alpha = None if request.alpha in (None, "auto") else float(request.alpha)
 
     candidates, kernels = tried(request, sample)
@@ -91,9 +89,9 @@ def _sampled(pictures: Pictures, examples: Examples, seed: int) -> np.ndarray:
     room = memory_budget(pictures.runtime.memory) / BYTES_PER_PICTURE
     most, rng = int(np.clip(room, _LEAST_SURVEYED, widths.SURVEYED)), np.random.default_rng(seed)
     rows = rng.permutation(examples.present)
-    if examples.classes is not None and len(examples.classes) > most // _PER_CLASS:
-        turns = rng.permutation(len(examples.classes)) // (most // _PER_CLASS)
-        rows = rows[np.argsort(turns[examples.indices[rows]], kind="stable")]
+    if (count := examples.strata.max() + 1) > most // _PER_CLASS:
+        turns = rng.permutation(count) // (most // _PER_CLASS)
+        rows = rows[np.argsort(turns[examples.strata[rows]], kind="stable")]
     return np.sort(rows[:most])
 
 

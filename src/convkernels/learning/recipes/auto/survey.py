@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, examples: Examples, rows: np.ndarray, units: np.ndarray) -> "Sample":
-        sampling, mean = examples.sampling[rows], examples.mean() * (examples.classes is None)
+        sampling, mean = examples.sampling[rows], examples.task.centre(examples)
         loss_weights = examples.judged(rows) / sampling.noise(len(rows))
         return cls((examples.targets[rows] - mean) / units, sampling, loss_weights)
 
@@ -135,8 +135,11 @@ def _slope(kernel: np.ndarray, sample: Sample, alpha: float) -> tuple[float, np.
     targets, sampling, loss_weights = sample
     root = inverse_root(kernel.astype(float) + CONSTANT, alpha, sampling)
     inverse = root @ root.T
-    r = sampling.divided(root, w := inverse @ targets)[0]
-    s, numbers = sampling.divided(root, loss_weights[:, None] * r)[0], sampling.numbers(len(r))
+    r = sampling.solve_group_blocks(root, w := inverse @ targets)[0]
+    s, numbers = (
+        sampling.solve_group_blocks(root, loss_weights[:, None] * r)[0],
+        sampling.numbers(len(r)),
+    )
     within = s @ r.T * (numbers[:, None] == numbers)
     left = inverse * within.diagonal() if sampling.groups is None else inverse @ within
     return sample.error(r), 2 * (left @ inverse - inverse @ s @ w.T)

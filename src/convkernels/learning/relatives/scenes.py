@@ -1,0 +1,42 @@
+"""Which of the families that were found are left out together, given the pictures' classes."""
+
+import numpy as np
+
+from .finder import Relatives
+from .partitions import joined
+from .settings import SETTINGS
+
+
+def kept_together(relatives: Relatives, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sets to leave out whole, and which pictures are in a family that is not one.
+
+    A family that is most of a class is how that class looks, as an empty belt does, and leaving it
+    out would leave nothing to learn the class from. But if the other classes vary, a mere few are
+    copies after all, and so are any number whose names say so.
+    """
+    alone = -1 - np.arange(len(strata))
+    by_pixels = _are_a_class(relatives.look_alikes, strata, SETTINGS.few)
+    by_names = _are_a_class(relatives.sources, strata, len(strata))
+    copies = joined(
+        relatives.digests,
+        np.where(by_pixels, alone, relatives.look_alikes),
+        np.where(by_names, alone, relatives.sources),
+    )
+    sizes = [np.bincount(each)[each] for each in (copies, relatives.families)]
+    return copies, (by_pixels | by_names) & (sizes[0] < sizes[1])
+
+
+def without_large(families: np.ndarray) -> np.ndarray:
+    """Return the families, but with those parted that are each a large share of the pictures."""
+    _, index, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    is_large = sizes[index] > max(2 * SETTINGS.few, SETTINGS.large * len(families))
+    return joined(np.where(is_large, -1 - np.arange(len(families)), index))
+
+
+def _are_a_class(families: np.ndarray, strata: np.ndarray, few: int) -> np.ndarray:
+    """Whether each picture's family is most of a class, unless it has ``few`` and others vary."""
+    (family, stratum), sizes = np.unique([families, strata], axis=1, return_counts=True)
+    is_most = sizes > SETTINGS.most * np.bincount(strata)[stratum]
+    if is_most.sum() < len(np.unique(strata)):
+        is_most &= sizes > few
+    return np.isin(families, family[is_most])

@@ -1,0 +1,89 @@
+"""Regression: each picture has one or more measurements."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...gp import Solution
+from ..model import Calibration, Examples, HeldOut, Model, Predicted, Task
+from ..model.held_out import typical_weight
+from ..review.errors import Errors
+from ..review.prediction import numbered
+
+
+@dataclass(frozen=True, eq=False)
+class Values(Task):
+    """The targets are the measurements, and a picture's label is the first of them."""
+
+    flat: bool = False  # whether y was a vector
+
+    estimator, has_deviations = "KernelRegressor", True
+
+    @classmethod
+    def encode(cls, y: np.ndarray, weights: Any = None, groups: Any = None) -> Examples:
+        return Examples.of(cls(y.ndim == 1), y.reshape(len(y), -1), weights, groups)
+
+    def __str__(self) -> str:
+        return "with measurements"
+
+    def labels(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, 0]
+
+    def name_of(self, label: Any) -> str:
+        return f"{label:.4g}"
+
+    def centre(self, examples: Examples) -> np.ndarray:
+        return np.average(examples.targets, axis=0, weights=examples.sampling.weights)
+
+    def units(self, targets: np.ndarray) -> np.ndarray:
+        deviations = targets.std(axis=0)
+        return np.where(deviations > 0, deviations, 1)
+
+    def calibrate(self, held: HeldOut, solution: Solution, model: Model) -> Calibration:
+        # The likelihood takes a group's pictures for independent, and can't know of the choosing.
+        sampling = model.examples.sampling
+        if (sampling.groups is None and not model.method.noisy) or len(set(held.groups)) < 2:
+            return Calibration(held)
+        noise = (solution.alpha + solution.jitter) / typical_weight(sampling.weights)
+        return Calibration(held, scales=_scales(held, solution, noise))
+
+    def assess(self, model: Model, held: HeldOut) -> Errors:
+        return Errors(model, held.rows, held.groups, None, held.targets[:, 0], held.scores[:, 0])
+
+    def doubt(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        misses = np.square(scores - targets)
+        return np.sum(misses / np.maximum(misses.mean(axis=0), 1e-300), axis=1)
+
+    def decode(self, model: Model, predicted: Predicted, top: int) -> dict[str, list]:
+        both, columns = (predicted.scores.T, model.deviations(predicted).T), {}
+        for output, (values, stds) in enumerate(zip(*both, strict=True)):
+            columns[numbered("value", output)] = list(map(_rounded, values, stds))
+            columns[numbered("std", output)] = [float(f"{each:.9g}") for each in stds]
+        return columns
+
+
+def _scales(held: HeldOut, solution: Solution, noise: float) -> np.ndarray:
+    """Each output's factor for its variances, so that with ``noise`` they cover these errors.
+
+    A new picture has no weight, so the errors are measured against one noise for all. The factor
+    allows for being estimated from few groups, as Student's t does, and for heavy tails.
+    """
+    from scipy.special import stdtrit  # slow to import, and predicting has no need of it
+
+    count, own = len(np.unique(held.groups)), (solution.alpha + solution.jitter) / held.weights
+    variances = np.maximum(solution.left_out_variances(held.rows) - own, 0) + noise
+    squares = np.square(held.scores - held.targets) / np.maximum(variances, 1e-300)[:, None]
+    weights, order = held.loss_weights(), np.argsort(squares, axis=0)
+    beyond = np.cumsum(weights[order], axis=0) >= 0.95 * weights.sum()
+    tail = np.where(beyond, np.sort(squares, axis=0), np.inf).min(axis=0)
+    bulk = stdtrit(count - 1, 0.975) ** 2 * np.average(squares, axis=0, weights=weights)
+    # Errors on few groups flatter the ridge that they chose; see benchmarks/honesty.py.
+    return np.maximum(bulk, tail) * ((1 + 0.5 / count**0.5) / 1.96) ** 2
+
+
+def _rounded(value: float, std: float) -> float:
+    """Nine digits, or as many more as the deviation makes meaningful."""
+    extra = math.log10(abs(value) / std) + 4 if value and std else 0
+    return float(f"{value:.{int(np.clip(extra, 9, 17))}g}")
