@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 import convkernels as ck
+from convkernels._support.runtime import Runtime
 from convkernels.data import Split
 from convkernels.learning.fitting import splits
+from convkernels.learning.tasks import Classes
 from tests.learning.pictures import NET, QUICK, blobs, noisy, stripes
 
 X, LABELS = blobs(30, 16), np.arange(30) % 2
@@ -91,8 +93,11 @@ def test_a_held_out_fifth_keeps_copies_and_groups_whole():
     assert not {*subjects[train.names] // 2} & {*subjects[test.names] // 2}
 
 
-def test_training_pictures_that_give_a_test_away_are_withheld():
+def test_only_training_pictures_that_are_sure_to_give_a_test_away_are_withheld():
     train = split_of(X[:20], LABELS[:20])
-    test = split_of(np.r_[compressed(X[3:4]), X[20:23]], LABELS[:4])
-    groups = np.r_[:20, 20, 21, 7, 22]
-    assert np.flatnonzero(splits.apart(train, test, groups).withheld).tolist() == [3, 7]
+    test = split_of(np.r_[compressed(X[3:4]), X[5:6], X[21:23]], LABELS[:4])
+    apart = splits.apart(
+        Classes.encode(train.labels), train, test, np.r_[:20, 20, 21, 7, 22], Runtime()
+    )
+    assert np.flatnonzero(apart.examples.withheld).tolist() == [5, 7]
+    assert apart.relatives.tolist() == [3, -1, -1, -1]

@@ -75,7 +75,9 @@ def test_the_regressor_is_scikit_learns_gaussian_process_on_the_rows(rank):
 def test_influences_add_up_to_the_scores(rank):
     job, chosen, one_hot = job_of(rank, **OPTIONS), np.r_[3, 8], np.eye(10)[Y]
     result = testing.on_test_images(model := job.fit(), job.test, Y_TEST)
-    np.testing.assert_allclose(result.influence(chosen) @ one_hot, result.scores[chosen], atol=1e-8)
+    np.testing.assert_allclose(
+        result.influence(chosen, Runtime()) @ one_hot, result.scores[chosen], atol=1e-8
+    )
     influence = figures.by_leave_one_out(model, job.runtime).influence(chosen)
     left_out = model.leave_one_out(job.runtime, chosen)
     np.testing.assert_allclose(influence @ one_hot, left_out, atol=1e-8)

@@ -78,13 +78,13 @@ def test_a_verdict_leads_with_a_missed_rare_class_or_with_guessing(read, model, 
     labels = np.array([NASTY] * 3 + ["boots"] * 23)
     rare = replace(train[np.arange(18, 44)], labels=np.roll(labels, 8))
     result = on_test_images(model, Pictures(rare.images, CPU), rare.labels)
-    opening = read(report.evaluation_page(TITLE, result, rare, train)).opening
+    opening = read(report.evaluation_page(TITLE, result, rare, train, Runtime())).opening
     assert f"misses 100% of the rare class {NASTY}." in opening
     assert "--balanced" in opening
 
     shuffled = replace(train, labels=np.resize(["boots", NASTY], len(train)))
     result = on_test_images(model, Pictures(train.images, CPU), shuffled.labels)
-    check(page := read(report.evaluation_page(TITLE, result, shuffled, train)))
+    check(page := read(report.evaluation_page(TITLE, result, shuffled, train, Runtime())))
     assert "Don't rely on this model yet." in page.opening
     assert "no better than guessing" in page.opening
 

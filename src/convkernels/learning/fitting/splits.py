@@ -52,7 +52,7 @@ def apart(
 ) -> Apart:
     """``groups`` names those of the training images, and then those of the test images."""
     count, pictures = len(train), Pictures(np.concatenate([train.images, test.images]), runtime)
-    # The rows of two arrays have the same numbers, which name nothing.
+    # Names that both splits have, such as the rows of two arrays, say nothing of copies.
     names = np.r_[train.names, test.names] if not np.isin(test.names, train.names).any() else None
     relatives = Relatives.among(pictures, names, find_copies)
     certain = _together(relatives.digests, groups)

@@ -112,7 +112,9 @@ class Model:
         if not len(rows := held.rows[self.examples.has_relatives[held.rows]]):
             return None
         solution = self.solution(runtime, guesses=False)
-        own = HeldOut.of(solution, certain, self.offset, self.method.selection_bias, rows)
+        own = HeldOut.of(
+            solution, certain, self.offset, None, rows
+        )  # relatives outweigh the choice
         both = replace(held.updated(own), groups=held.groups), held
         helped, alone = (
             np.sum(x.squared_errors() / self.task.units(held.targets) ** 2) for x in both

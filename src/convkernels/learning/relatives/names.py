@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable
 from pathlib import PureWindowsPath
 
-_COPY = re.compile(
-    r"""(?x) (?:.*?_original_)? (?P<source>.+?) (?:
-        \.rf\.[0-9a-f]{32}                              # Roboflow
-      | \.\w+_[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}  # Augmentor
-      | [-_ ]+ (?:aug|augmented|copy) [-_ (]* \d* \)?   # scripts and file managers
-    )"""
+_ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
+_COPIES = (
+    re.compile(r".*?_original_(.+)\.\w+_[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"),  # Augmentor
+    re.compile(
+        r"(.+?)(?:_aug|[-_ ]+augmented|[-_ ]+copy)[-_ (]*\d{0,3}\)?"
+    ),  # scripts, file managers
 )
-_FRAME = re.compile(r"(?P<clip>.*?)[-_ .]*(?<![a-z])frame[-_ ]?\d+")
+_FRAME = re.compile(r"(.*?[^-_ .])[-_ .]*(?<![a-z])frame[-_ ]?\d+")
 _SPLITS = "train", "valid", "val", "test"
 
 
@@ -21,9 +21,11 @@ def sources(names: Iterable[object]) -> list[str]:
 
 
 def _source(path: PureWindowsPath) -> str:
-    copy = _COPY.fullmatch(path.stem)
-    stem = re.sub(r"_(jpe?g|png|bmp)$", "", copy["source"]) if copy else path.stem
-    if frame := _FRAME.fullmatch(stem):
-        return f"clip {frame['clip'] or path.parent}"
-    # Pictures in other classes' folders may have the same name, and not be related.
-    return f"{'' if path.parent.name in _SPLITS else path.parent.name}/{stem}"
+    folders, stem = path.parent.parts, path.stem
+    if exported := _ROBOFLOW.fullmatch(stem):  # its copies may be in any split
+        folders, stem = tuple(each for each in folders if each not in _SPLITS), exported[1]
+    for pattern in _COPIES:
+        stem = copy[1] if (copy := pattern.fullmatch(stem)) else stem
+    if frame := _FRAME.fullmatch(re.sub(r"_(jpe?g|png|bmp)$", "", stem)):
+        return f"clip {frame[1]}"  # whose frames may be in any class
+    return "/".join([*folders, stem])

@@ -17,8 +17,9 @@ class Settings:
     radius: float = 0.45  # of the disc that is compared
 
     # A step between two poses loses about a tenth of the correlation, which aligning wins back.
-    zooms: tuple[float, ...] = (0.75, 0.87, 1, 1.15, 1.33)
-    shifts: tuple[float, ...] = (-0.12, -0.06, 0, 0.06, 0.12)
+    # Each zoom is tried with so many steps either way: a pan moves further than a crop's centre.
+    step: float = 0.06
+    zooms: tuple[tuple[float, int], ...] = ((1, 4), (0.75, 2), (0.87, 2), (1.15, 2), (1.33, 2))
     angles: int = 48
     cell: int = 1000  # pictures that one view is compared with, so that time is linear
     aligned: int = 8  # of each picture's best matches
@@ -27,7 +28,7 @@ class Settings:
     # Shirts and handwritten ones match closely too, but shade into their neighbours.
     gap: float = 2.0
     stragglers: int = 3  # pictures that may lie within the gap, or a quarter of a larger family
-    unrelated: float = 0.6  # the mismatch of a photograph with the nearest of some hundred others
+    unrelated: float = 0.45  # the mismatch of a photograph with the nearest of some hundred others
 
     most: float = 2 / 3  # of a class. Two scenes of one class are seldom more unequal.
     few: int = 4  # pictures, as many as an augmenter usually makes of one

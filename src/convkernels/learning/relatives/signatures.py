@@ -29,24 +29,29 @@ class Harmonics:
             for blur in SETTINGS.blurs
         ]
         # Two more orders than a signature has give its derivatives.
-        self._rows, self._cols = (_hermite(length, side, self.order) for length in grid)
+        self._own = [_hermite(length, side, self.order, 1, 0)[0] for length in grid]
+        self._views = [
+            [_hermite(length, side, self.order, *each) for length in grid]
+            for each in SETTINGS.zooms
+        ]
         self._basis, self.frequencies = _laguerre(self.order)
 
     def signatures(self, images: np.ndarray) -> np.ndarray:
         """Return (N, numbers) bytes: the real and imaginary parts of the coefficients."""
-        zoom, shift = SETTINGS.zooms.index(1), SETTINGS.shifts.index(0)
-        own = self._rows[zoom, shift] @ self._detail(images) @ self._cols[zoom, shift].T
+        own = self._own[0] @ self._detail(images) @ self._own[1].T
         values = self.coefficients(own).view(np.float32)
         peaks = np.maximum(np.abs(values).max(axis=1, keepdims=True), 1e-30)
         return np.rint(127 * values / peaks).astype(np.int8)
 
     def views(self, images: np.ndarray) -> np.ndarray:
         """Return the Hermite coefficients at every zoom and shift: (N, views, terms, terms)."""
-        zooms, shifts, terms, _ = self._rows.shape
-        rows, cols = (each.reshape(zooms, shifts * terms, -1) for each in (self._rows, self._cols))
-        products = rows @ self._detail(images)[:, None] @ cols.swapaxes(1, 2)
-        products = products.reshape(len(images), zooms, shifts, terms, shifts, terms)
-        return products.swapaxes(3, 4).reshape(len(images), -1, terms, terms)
+        detail, found = self._detail(images), []
+        for rows, cols in self._views:
+            shifts, terms, _ = rows.shape
+            products = np.concatenate(rows) @ detail @ np.concatenate(cols).T
+            products = products.reshape(len(images), shifts, terms, shifts, terms).swapaxes(2, 3)
+            found.append(products.reshape(len(images), -1, terms, terms))
+        return np.concatenate(found, axis=1)
 
     def coefficients(self, views: np.ndarray) -> np.ndarray:
         """Return the complex Gauss–Laguerre coefficients of (..., terms, terms) views."""
@@ -96,15 +101,15 @@ def _smoother(length: int, side: int, blur: float) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _hermite(length: int, side: int, order: int) -> np.ndarray:
-    """(zooms, shifts, order + 3, length): Hermite functions along one axis of the detail."""
+def _hermite(length: int, side: int, order: int, zoom: float, steps: int) -> np.ndarray:
+    """(shifts, order + 3, length): Hermite functions along one axis of the detail."""
     places = (np.arange(length) + 0.5 - length / 2) / side
-    zooms, shifts = np.array(SETTINGS.zooms)[:, None, None], np.array(SETTINGS.shifts)[:, None]
-    x = (places - shifts) / (zooms * SETTINGS.radius) * math.sqrt(2 * order + 1)
+    shifts = SETTINGS.step * np.arange(-steps, steps + 1)[:, None]
+    x = (places - shifts) / (zoom * SETTINGS.radius) * math.sqrt(2 * order + 1)
     functions = [0 * x, np.exp(-x * x / 2)]
     for n in range(order + 2):
         functions.append((2**0.5 * x * functions[-1] - n**0.5 * functions[-2]) / (n + 1) ** 0.5)
-    values = np.stack(functions[1:], axis=2)
+    values = np.stack(functions[1:], axis=1)
     return np.where(np.abs(values) > 1e-6, values, 0).astype(np.float32)
 
 
