@@ -150,7 +150,7 @@ def gives_sets(case):
 
 def grows(case):
     if case.kind == "precomputed":
-        with pytest.raises(ValueError, match="cannot be added to"):
+        with pytest.raises(ValueError, match="cannot take more"):
             case.model.add(case.inputs(MORE), Y[MORE])
         return
     case.model.add(X[MORE], Y[MORE], groups=GROUPS[MORE])

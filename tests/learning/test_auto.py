@@ -154,8 +154,14 @@ def test_what_is_given_is_honoured_or_refused():
     for options, message in [({"kind": "ntk"}, "name a network"), ({"effort": "most"}, "effort")]:
         with pytest.raises(ValueError, match=message):
             ck.KernelClassifier("auto", **options).fit(X, Y)
-    whitened = quick(whitening=ck.LocalZCA(3), rank=(8, 16)).fit(X, Y)
-    assert whitened.coef_.shape == (9 * 16, 10)
+    with pytest.raises(ValueError, match=r"name a network such as presets\.lap_net"):
+        quick(whitening=ck.LocalZCA(3)).fit(X, Y)
+
+
+def test_auto_stays_auto_and_has_only_dual_weights():
+    model = ck.KernelClassifier(standardize=False, rescale=1 / 255).fit(X[:12], Y[:12])
+    assert model.network_ == "auto"
+    assert not hasattr(quick(rank=16).fit(X[:12], Y[:12]), "coef_")
 
 
 @pytest.mark.parametrize("measured", [False, True])

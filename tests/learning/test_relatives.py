@@ -143,9 +143,9 @@ def test_oblong_colour_pictures_of_any_scale(scale):
     assert copy_groups(np.concatenate([images, images[2:3] / 2])).tolist() == [*range(8), 2]
 
 
-@pytest.mark.parametrize(("count", "side"), [(20, 28), (300, 28), (300, 10)])
+@pytest.mark.parametrize(("count", "side"), [(20, 28), (70, 28), (300, 28), (300, 10)])
 def test_garments_shade_into_each_other_and_are_hardly_ever_grouped(count, side):
-    assert grouped(data.resize(GARMENTS[:count], side)) <= count // 20
+    assert grouped(data.resize(GARMENTS[:count], side)) <= count // 40
 
 
 @pytest.mark.parametrize("condition", [conditions.augmented, conditions.video, conditions.rig])
@@ -168,6 +168,12 @@ def test_a_copy_is_found_at_any_turn_and_zoom(degrees, zoom, shift, mirrored, wi
     images = scenes(12, 40)[:, :30, :width]
     copy = conditions.warped(images[4], degrees, zoom, (shift, 0))[:, :: 1 - 2 * mirrored]
     assert copy_groups(np.concatenate([images, [copy]])).tolist() == [*range(12), 4]
+
+
+def test_where_relatives_are_common_a_smaller_gap_counts():
+    shots = conditions.augmented(GARMENTS[:40], np.arange(40), np.random.default_rng(0))
+    groups = copy_groups(shots.images).reshape(40, 3)
+    assert np.mean(np.ptp(groups, axis=1) == 0) >= 0.85
 
 
 def test_a_long_pan_is_one_family_though_its_ends_share_nothing():

@@ -75,7 +75,7 @@ def test_heat_is_on_one_scale_whatever_the_batch(inspection, tmp_path, monkeypat
 def test_evidence_is_on_one_scale_in_all_batches(inspection, tmp_path, monkeypatch):
     amounts = np.array([-4, -2, 1, 2, 3, 4])
     model = mock.Mock(classes=np.arange(2), intake=inspection.inspector.intake)
-    model.scores.return_value = np.zeros((6, 2))
+    model.task.strata.return_value = np.zeros(6, int)
     model.evidence.side_effect = lambda batch, outputs: batch.images[..., 0] - 100.0
     images = (100 + amounts).astype(np.uint8).reshape(6, 1, 1, 1).repeat(4, 1).repeat(4, 2)
     monkeypatch.setattr(maps, "_MOST_AT_ONCE", 3)

@@ -69,7 +69,7 @@ def test_a_fit_opens_with_its_accuracy_and_shows_a_wrong_label_and_copies(read, 
     assert f"labels {43 / 44:.1%} of pictures correctly" in page.opening
     assert f"--catch '{NASTY}=0.95'" in page.opening
     assert f"hard cases.\n<i>43.pngLabelled {NASTY}Looks like boots" in page.text
-    assert "2 pictures are copies or near-copies, in 1 set. Each set is left out" in page.text
+    assert "2 pictures are copies or look-alikes, in 1 set. Each set is left out" in page.text
     assert {"Picture", "Evidence", "The nearest training pictures", "No effect"} <= {*page.pieces}
     assert " with 22 labels to " in page.text
 

@@ -1,5 +1,7 @@
 """From matches to families: the single-linkage clusters that stand apart from the rest."""
 
+import math
+
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
@@ -7,7 +9,7 @@ from .settings import SETTINGS
 
 LINK = np.dtype([("picture", np.int32), ("other", np.int32), ("mismatch", np.float32)])
 
-_STEPS = 4  # levels of mismatch within one gap
+_STEP = 2**0.25  # from one level of mismatch to the next
 _LEAST = 0.004  # a mismatch that rounding to bytes can cause
 
 
@@ -24,23 +26,24 @@ def spanning_tree(links: np.ndarray, count: int) -> np.ndarray:
 
 def clusters(tree: np.ndarray, count: int) -> np.ndarray:
     """Return for each picture the first of the largest cluster around it that stands apart."""
-    result, level = np.full(count, -1), SETTINGS.unrelated
-    sizes: list[np.ndarray] = []  # of each picture's cluster, at each level from the highest down
-    while level > _LEAST:
-        graph = _graph(tree[tree["mismatch"] <= level], count)
-        labels = csgraph.connected_components(graph, directed=False)[1]
+    spans = [round(math.log(gap, _STEP)) for gap in SETTINGS.gaps]  # in levels
+    found, level = np.full((len(spans), count), -1), SETTINGS.unrelated
+    sizes: list[np.ndarray] = []  # of each picture's cluster, at the last levels from above
+    while level > _LEAST and (len(tree) or not sizes):
+        tree = tree[tree["mismatch"] <= level]
+        labels = csgraph.connected_components(_graph(tree, count), directed=False)[1]
         _, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
-        sizes = [*sizes[-_STEPS:], counts[labels].astype(np.int32)]
-        if len(sizes) > _STEPS:
-            own, gained = sizes[-1], sizes[0] - sizes[-1]
-            # The bulk of the pictures gains few only because few are left.
-            is_steady = (gained <= np.maximum(SETTINGS.stragglers, own // 4)) & (
-                2 * gained < count - own
-            )
-            apart = (result < 0) & is_steady
-            result[apart] = firsts[labels[apart]]
-        level /= SETTINGS.gap ** (1 / _STEPS)
-    return np.where(result < 0, firsts[labels], result)
+        sizes = [*sizes[-max(spans) :], own := counts[labels].astype(np.int32)]
+        for result, span in zip(found, spans, strict=True):
+            if span < len(sizes):
+                gained = sizes[-1 - span] - own
+                is_steady = gained <= np.maximum(SETTINGS.stragglers, own // 4)
+                is_steady &= 2 * gained < count - own  # the bulk gains few only as few are left
+                apart = is_steady & (result < 0)
+                result[apart] = firsts[labels[apart]]
+        level /= _STEP
+    strict, lenient = np.where(found < 0, firsts[labels], found)
+    return lenient if np.mean(np.bincount(strict)[strict] > 1) >= SETTINGS.common else strict
 
 
 def _graph(links: np.ndarray, count: int, weights: np.ndarray | None = None) -> coo_array:

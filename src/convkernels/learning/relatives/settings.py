@@ -24,9 +24,11 @@ class Settings:
     cell: int = 1000  # pictures that one view is compared with, so that time is linear
     aligned: int = 8  # of each picture's best matches
 
-    # Pictures are a family if they stay apart from the others at `gap` times their own mismatch.
-    # Shirts and handwritten ones match closely too, but shade into their neighbours.
-    gap: float = 2.0
+    # Pictures are a family if they stay apart from the others at a gap times their own mismatch.
+    # Shirts and handwritten ones match closely too, and by chance some reach the smaller gap. So
+    # it counts only once the larger has shown that relatives are common.
+    gaps: tuple[float, float] = (3.4, 2.0)
+    common: float = 1 / 3  # of the pictures
     stragglers: int = 3  # pictures that may lie within the gap, or a quarter of a larger family
     unrelated: float = 0.45  # the mismatch of a photograph with the nearest of some hundred others
 
