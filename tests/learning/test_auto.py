@@ -132,7 +132,9 @@ def test_a_measurement_of_contrast_is_learnt_with_error_bars_that_cover():
     assert 0.88 < np.mean(np.abs(mean - y[120:]) < 1.96 * std) < 0.99
 
 
-@pytest.mark.parametrize("options", [{"network": "auto", "effort": "low"}, {"standardize": False}])
+@pytest.mark.parametrize(
+    "options", [{"effort": "low"}, {"network": ck.presets.lap_net(5), "standardize": False}]
+)
 def test_added_pictures_and_classes_are_learnt(options, tmp_path):
     first = Y < 7
     ck.KernelClassifier(**options).fit(X[first], Y[first]).save(tmp_path / "a.model")
@@ -140,7 +142,7 @@ def test_added_pictures_and_classes_are_learnt(options, tmp_path):
     whole = ck.KernelClassifier(**options, symmetry=model.symmetry_).fit(X, Y)
     assert model.classes_.tolist() == list(range(10))
     assert model.score(X_TEST, Y_TEST) > whole.score(X_TEST, Y_TEST) - 0.1
-    if "network" not in options:
+    if "network" in options:
         np.testing.assert_allclose(
             model.predict_proba(X_TEST), whole.predict_proba(X_TEST), atol=1e-3
         )
