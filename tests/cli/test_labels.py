@@ -152,3 +152,32 @@ def test_a_terminal_gets_no_escape_code(run, stripes, monkeypatch):
     said += run("predict m.model set")
     assert "\x1b[2J" not in said
     assert r"\x1b[2Jb" in said
+
+
+def test_measurements_in_another_unit_are_refused(run, stripes):
+    def table(name, title, form):
+        rows = "".join(f"p{k}.png,{form.format(k + 1)}\n" for k in range(12))
+        Path(name).write_text(f"file,{title}\n{rows}")
+
+    table("kg.csv", "weight", "{} kg")
+    table("g.csv", "weight (g)", "{}000")
+    table("bare.csv", "weight", "{}000")
+    run("fit set --labels kg.csv --depth 1 --out m.model")
+    said = run("add m.model set --labels g.csv --out m.model", fails=True)
+    assert "the unit g, and the model's have kg" in said
+    assert "mae" not in json.loads(run("predict m.model set --labels g.csv --json"))
+    run("add m.model set --labels bare.csv --out other.model")
+    assert "check that they are in the same unit" in run.remarks
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), (0, 1)])
+@pytest.mark.parametrize("keys", [("0", "1"), (0, 1)])
+def test_class_weights_find_their_classes_in_any_spelling(labels, keys):
+    X, y, network = pixels(12, 6, 6), np.arange(10) % 2, ck.presets.lap_net(1)
+    weighted = ck.KernelClassifier(network, alpha=1.0, class_weight={keys[1]: 50})
+    plain = ck.KernelClassifier(network, alpha=1.0, class_weight={"b": 50})
+    weighted.fit(X[:10], np.array(labels)[y]).add(X[10:], ["c", "c"])
+    plain.fit(X[:10], np.array(["a", "b"])[y]).add(X[10:], ["c", "c"])
+    np.testing.assert_allclose(weighted.dual_coef_, plain.dual_coef_)
+    with pytest.raises(ValueError, match="key 7, which is no class"):
+        weighted.set_params(class_weight={keys[0]: 1, 7: 2}).fit(X[:10], np.array(labels)[y])

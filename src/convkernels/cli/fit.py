@@ -136,7 +136,8 @@ def examples_of(
     if dataset.measured:
         if balanced:
             raise ValueError("--balanced weighs classes, and these labels are measurements")
-        return replace(Values.encode(split.known_labels, None, named), names=split.names)
+        examples = Values.encode(split.known_labels, None, named, dataset.unit)
+        return replace(examples, names=split.names)
     class_weight = "balanced" if balanced else None
     examples = Classes.encode(split.labels, None, named, class_weight, dataset.class_names)
     return replace(examples, names=split.names)

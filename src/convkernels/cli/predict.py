@@ -141,6 +141,8 @@ def predict(
         else:
             found, page = Prediction(fitted, pictures), reports.prediction_page
             columns, extras, remarks = _predicted(found, chosen, wanted)
+            figures, said = scored(fitted, chosen, dataset.label_title, columns)
+            extras, remarks = extras | figures, remarks + said
         columns = {"file": chosen.names.tolist()} | columns
         if out is not None:
             write_text(out, reports.render_csv(columns))
@@ -200,5 +202,4 @@ def _predicted(
         rows = advice.to_label(model, prediction.pictures, prediction.predicted, wanted.label_next)
         next_ones = chosen.names[rows].tolist()
         remarks.append("Label these next:\n  " + "\n  ".join(next_ones))
-    figures, said = scored(model, chosen, columns)
-    return columns, {"unfamiliar": strange, "label_next": next_ones} | figures, remarks + said
+    return columns, {"unfamiliar": strange, "label_next": next_ones}, remarks

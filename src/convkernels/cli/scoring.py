@@ -12,16 +12,28 @@ if TYPE_CHECKING:
 Scores = tuple[dict[str, Any], list[str]]  # entries for JSON, and remarks
 
 
-def scored(model: "Model", chosen: "Split", columns: dict[str, list]) -> Scores:
-    """Compare the table's first label or value with the label of each picture that has one."""
+def scored(model: "Model", chosen: "Split", title: str, columns: dict[str, list]) -> Scores:
+    """Compare the table's first label or value with the label of each picture that has one.
+
+    ``title`` is that of the labels' column.
+    """
     import numpy as np
+
+    from ..data import DataError, as_numbers
+    from ..data.measurements import check_unit, unit_of
 
     if not (rows := chosen.has_label).any():
         return {}, []
     labels = np.array(chosen.known_labels[rows].tolist())
     if model.classes is not None:
         return _of_classes(model, labels, np.array(columns["label"])[rows])
-    return _of_values(model, labels, chosen.names[rows], np.array(columns["value"])[rows])
+    try:
+        check_unit(unit_of(labels, title), getattr(model.task, "unit", ""))
+        values = as_numbers(labels, chosen.names[rows])
+    except DataError as error:
+        warnings.warn(f"nothing is scored: {error}", stacklevel=2)
+        return {}, []
+    return _of_values(values, np.array(columns["value"])[rows])
 
 
 def _of_classes(model: "Model", labels: "np.ndarray", predicted: "np.ndarray") -> Scores:
@@ -41,18 +53,9 @@ def _of_classes(model: "Model", labels: "np.ndarray", predicted: "np.ndarray") -
     return {"accuracy": accuracy, "scored": len(labels)}, remarks
 
 
-def _of_values(
-    model: "Model", labels: "np.ndarray", names: "np.ndarray", predicted: "np.ndarray"
-) -> Scores:
+def _of_values(values: "np.ndarray", predicted: "np.ndarray") -> Scores:
     import numpy as np
 
-    from ..data import DataError, as_numbers
-
-    try:
-        values = as_numbers(labels, names, "the labels")
-    except DataError as error:
-        warnings.warn(f"nothing is scored; in {error}", stacklevel=2)
-        return {}, []
     errors = predicted - values
     figures = {"mae": float(np.abs(errors).mean()), "rmse": float(np.sqrt(np.mean(errors**2)))}
     remark = (

@@ -39,9 +39,12 @@ class Classes(Task):
         weights = checked_weights(weights, len(y))
         classes, index = np.unique(y, return_inverse=True)
         if isinstance(class_weight, dict):
-            from sklearn.utils.class_weight import compute_class_weight
-
-            checked_weights(compute_class_weight(class_weight, classes=classes, y=y), len(classes))
+            class_weight = _by_class(class_weight, classes)
+            checked_weights([*class_weight.values(), 1], len(class_weight) + 1)
+            # A fold may lack a class, so a spare key is a mistake only beside a class without one.
+            spare = [key for key in class_weight if key not in classes.tolist()]
+            if spare and len(class_weight) - len(spare) < len(classes):
+                raise ValueError(f"class_weight has the key {spare[0]!r}, which is no class")
         elif class_weight not in (None, "balanced"):
             raise ValueError(f"class_weight must be 'balanced' or a dict, got {class_weight!r}")
         kept = np.flatnonzero(np.bincount(index, weights))
@@ -86,7 +89,10 @@ class Classes(Task):
         known = self.classes.astype(spelt.dtype if spelt.dtype.kind != "U" else str)
         classes = np.unique(np.concatenate([known, spelt]))
         names = _named(classes, dict(zip(known.tolist(), self.names or (), strict=False)))
-        task = replace(self, classes=classes, names=names)
+        weights = self.class_weight
+        if isinstance(weights, dict):  # a new class may have turned numbers into text
+            weights = _by_class(weights, classes)
+        task = replace(self, classes=classes, names=names, class_weight=weights)
         return task, classes.searchsorted(known), classes.searchsorted(spelt)
 
     def pruned(self, targets: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -125,6 +131,17 @@ class Classes(Task):
             if self.names:
                 columns[numbered("name", rank)] = [self.names[index] for index in best]
         return columns
+
+
+def _by_class(weights: dict[Any, float], classes: np.ndarray) -> dict[Any, float]:
+    """The weights with each key spelt as its class is, as "1" for 1. Other keys stay."""
+    known, found = classes.tolist(), dict[Any, float]()
+    for key, weight in weights.items():
+        spelt = key if key in known else as_known(np.array([key]), classes).item()
+        if spelt not in known or spelt in weights or spelt in found:
+            spelt = key
+        found[spelt] = weight
+    return found
 
 
 def _named(classes: np.ndarray, names: dict[Any, str] | None) -> tuple[str, ...] | None:

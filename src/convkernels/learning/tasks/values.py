@@ -2,15 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from ..._support.warnings import warn
+from ...data.measurements import check_unit
 from ...gp import Solution
 from ..model import Calibration, Examples, HeldOut, Model, Predicted, Task
 from ..model.held_out import typical_weight
 from ..review.errors import Errors
 from ..review.prediction import numbered
+
+_FAR = 10  # a gap between two sets of values as wide as that between two metric units
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +22,15 @@ class Values(Task):
     """The targets are the measurements, and a picture's label is the first of them."""
 
     flat: bool = False  # whether y was a vector
+    unit: str = ""  # as the labels named it, if they did
 
     estimator, has_deviations = "KernelRegressor", True
 
     @classmethod
-    def encode(cls, y: np.ndarray, weights: Any = None, groups: Any = None) -> Examples:
-        return Examples.of(cls(y.ndim == 1), y.reshape(len(y), -1), weights, groups)
+    def encode(
+        cls, y: np.ndarray, weights: Any = None, groups: Any = None, unit: str = ""
+    ) -> Examples:
+        return Examples.of(cls(y.ndim == 1, unit), y.reshape(len(y), -1), weights, groups)
 
     def __str__(self) -> str:
         return "with measurements"
@@ -40,6 +47,17 @@ class Values(Task):
     def units(self, targets: np.ndarray) -> np.ndarray:
         deviations = targets.std(axis=0)
         return np.where(deviations > 0, deviations, 1)
+
+    def merged(self, own: np.ndarray, other: Self, theirs: np.ndarray) -> tuple[Self, Any, Any]:
+        check_unit(other.unit, self.unit)
+        merged = super().merged(own, other, theirs)
+        old, new = np.abs(own[:, 0]), np.abs(theirs[:, 0])
+        if len(old) and (new.min() > _FAR * old.max() or 0 < _FAR * new.max() < old.min()):
+            warn(
+                f"the added values are near {np.median(new):.3g}, and the model's near "
+                f"{np.median(old):.3g}; check that they are in the same unit"
+            )
+        return merged
 
     def calibrate(self, held: HeldOut, solution: Solution, model: Model) -> Calibration:
         # The likelihood takes a group's pictures for independent, and can't know of the choosing.
