@@ -11,47 +11,42 @@ from ...kernels import Gaussian, Part
 from ...kernels.gaussian import CONSTANT
 from ...model import Examples, Method
 from ...request import Request
-from . import widths
+from . import settings, symmetry, widths
 from .candidates import Candidate, learn_sources, prior_shares, symmetries_for, tried
-from .survey import Sample, Survey
+from .sample import Sample, stratified
+from .survey import Start, Survey
 from .widening import best_to_widen, handicap, ridge_for_many, widened
-
-BYTES_PER_PICTURE = 1.2e6  # of the survey's sample
-
-_LEAST_SURVEYED = 40
-_PER_CLASS = 5  # with fewer in the sample, it takes only some of the classes
-_MOST_UNROUNDED = 16e6  # bytes of points; a smaller model gains nothing from 8 bits
-_ROUNDING = 0.05  # of the left-out errors: the most that 8 bits may move the predictions
 
 
 def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
     """Survey a sample of the pictures, and settle all that the request leaves open."""
-    rows, count = _sampled(pictures, examples, request.seed), len(examples.present)
+    rows, count = stratified(examples, _room(pictures), request.seed), len(examples.present)
     sample = pictures if len(rows) == len(pictures) else pictures[rows]
-    known = Sample.of(examples, rows, units := examples.task.units(examples.targets[rows]))
-    alpha = None if request.alpha in (None, "auto") else float(request.alpha)
+    known, wide_share = Sample.of(examples, rows), widths.wide_share(count)
 
-    candidates, kernels = tried(request, sample)
-    wide_share = widths.wide_share(count)
-    handicaps = {group: handicap(group, wide_share) for group in kernels}
-    survey = Survey(kernels, prior_shares(next(iter(candidates.values()))), handicaps, alpha)
+    candidates, kernels = tried(request, sample, examples[rows])
+    survey = _survey(request, candidates, kernels, known, wide_share)
     with blas_limit(1):  # on matrices this small, NumPy's and SciPy's threads collide
-        symmetry, shares, ridge = verdict = survey.judge(known)
+        group, shares, flattening, ridge = verdict = survey.judge(known)
         selection_bias = np.zeros(examples.targets.shape, np.float32)
-        selection_bias[rows] = (1 - wide_share) * survey.selection_bias(
-            verdict, examples, rows, units
-        )
-    both = zip(candidates[symmetry], shares.tolist(), strict=True)
-    parts = [replace(each.part, share=share) for each, share in both if share]
+        selection_bias[rows] = (1 - wide_share) * survey.selection_bias(verdict, examples, rows)
+    options = [
+        Candidate(source, replace(part, share=float(share), sharpness=float(flat * part.sharpness)))
+        for (source, part), share, flat in zip(candidates[group], shares, flattening, strict=True)
+    ]
+    chosen = [each for each in options if each.part.share]
+    parts = [each.part for each in chosen]
 
     if wide_share:
-        best = best_to_widen(candidates[symmetry], kernels[symmetry], known, wide_share)
+        best = best_to_widen(options, kernels[group], known, wide_share)
         del survey, kernels
-        parts = widened(request, parts, best, sample, count)
-    kernel = _kernel(parts, symmetry)
-    if wide_share or count * kernel.record.itemsize > _MOST_UNROUNDED:
+        parts = widened(request, chosen, best, sample, count)
+    kernel = _kernel(parts, group)
+    if known.classes is not None and request.symmetry is None and group != "none":
+        kernel = symmetry.with_reserve(kernel, candidates[group][0].part, sample)
+    if wide_share or count * kernel.record.itemsize > settings.WIDENING.most_unrounded:
         plain = _matrix(kernel, sample)
-        if wide_share and alpha is None:
+        if wide_share and request.alpha in (None, "auto"):
             ridge = ridge_for_many(plain, known, count)
         kernel = _rounded_if_harmless(kernel, plain, sample, known, ridge)
     return Method(kernel, ridge, centred=True, noisy=True, selection_bias=selection_bias)
@@ -59,46 +54,68 @@ def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
 
 def unlabelled(request: Request, pictures: Pictures) -> Gaussian:
     """Features for when no label can choose: every resolution, and the first in fine cells too."""
-    rows = np.random.default_rng(request.seed).permutation(len(pictures))[: widths.SURVEYED]
-    sample, symmetry, chosen = pictures[rows], symmetries_for(request, pictures)[0], []
-    for index, (resolution, blocks) in enumerate(learn_sources(request, sample, [symmetry])):
-        own = blocks[symmetry]
+    rows = np.random.default_rng(request.seed).permutation(len(pictures))[: settings.SAMPLE.most]
+    sample, group, chosen = pictures[rows], symmetries_for(request, pictures)[0], []
+    for index, source in enumerate(learn_sources(request, sample, [group])):
+        own, resolution = source.blocks[group], source.resolution
         normalize = bool(resolution and resolution.window)  # a plain one keeps the brightness
         for block in [own[len(own) // 2]] if index else own[::2]:
-            chosen.append(Candidate(resolution, Part.fit(block, sample.map(block), normalize)))
+            chosen.append(Candidate(source, Part.fit(block, sample.map(block), normalize)))
     both = zip(chosen, prior_shares(chosen).tolist(), strict=True)
-    return _kernel([replace(each.part, share=share) for each, share in both], symmetry)
+    return _kernel([replace(each.part, share=share) for each, share in both], group)
 
 
 def sketch(request: Request, pictures: Pictures) -> Gaussian:
     """A kernel that costs about what `choose`'s will. It is learned from a few pictures."""
-    sample, symmetry = pictures[:32], request.symmetry or "mirror"
-    (symmetry,) = symmetries_for(replace(request, symmetry=symmetry), sample)
-    sources = learn_sources(request, sample, [symmetry])
-    blocks = [source.blocks[symmetry][-1] for source in sources]
-    parts = [Part.fit(each, sample.map(each), True, 1 / len(blocks)) for each in blocks]
+    sample, group = pictures[:32], request.symmetry or "mirror"
+    (group,) = symmetries_for(replace(request, symmetry=group), sample)
+    sources, chosen = learn_sources(request, sample, [group]), []
+    for source in sources:
+        block = source.blocks[group][-1]
+        chosen.append(Candidate(source, Part.fit(block, sample.map(block), True, 1 / len(sources))))
+    parts = [each.part for each in chosen]
     if widths.wide_share(len(pictures)):
-        best = Candidate(sources[0].resolution, parts[0])
-        parts = widened(request, parts, best, sample, len(pictures))
-    kernel = _kernel(parts, symmetry)
-    is_large = len(pictures) * kernel.record.itemsize > _MOST_UNROUNDED
+        parts = widened(request, chosen, chosen[0], sample, len(pictures))
+    kernel = _kernel(parts, group)
+    is_large = len(pictures) * kernel.record.itemsize > settings.WIDENING.most_unrounded
     return kernel.in_eight_bits() if is_large else kernel
 
 
-def _sampled(pictures: Pictures, examples: Examples, seed: int) -> np.ndarray:
-    room = memory_budget(pictures.runtime.memory) / BYTES_PER_PICTURE
-    most, rng = int(np.clip(room, _LEAST_SURVEYED, widths.SURVEYED)), np.random.default_rng(seed)
-    rows = rng.permutation(examples.present)
-    if (count := examples.strata.max() + 1) > most // _PER_CLASS:
-        turns = rng.permutation(count) // (most // _PER_CLASS)
-        rows = rows[np.argsort(turns[examples.strata[rows]], kind="stable")]
-    return np.sort(rows[:most])
+def _room(pictures: Pictures) -> int:
+    """How many pictures the memory budget lets the survey take."""
+    own = settings.SAMPLE
+    room = memory_budget(pictures.runtime.memory) / own.bytes_per_picture
+    return int(np.clip(room, own.least, own.most))
 
 
-def _kernel(parts: list[Part], symmetry: str) -> Gaussian:
+def _survey(
+    request: Request,
+    candidates: dict[str, list[Candidate]],
+    kernels: dict[str, np.ndarray],
+    known: Sample,
+    wide_share: float,
+) -> Survey:
+    listed = next(iter(candidates.values()))
+    handicaps = {group: handicap(group, wide_share) for group in kernels}
+    costly = 1 + wide_share * settings.WIDENING.clear_gain
+    priors = [(prior_shares(listed), costly)]
+    if any(each.source.family == "fine" for each in listed):
+        priors += [(prior_shares(listed, "fine"), 1), (prior_shares(listed, "coarse"), costly)]
+    # Plain pixels follow the stain and the light, on which a flat kernel extrapolates wildly.
+    plain = [bool(r and not r.window) for r in (each.source.resolution for each in listed)]
+    starts = [
+        Start(shares, np.where(plain, 1.0, factor), penalty)
+        for factor in (settings.SURVEY.flattenings if known.classes is None else [1.0])
+        for shares, penalty in priors
+    ]
+    alpha = None if request.alpha in (None, "auto") else float(request.alpha)
+    return Survey(kernels, starts, handicaps, alpha)
+
+
+def _kernel(parts: list[Part], group: str) -> Gaussian:
     total = sum(part.share for part in parts)
     parts = [replace(part, share=part.share / total) for part in parts]
-    return Gaussian(tuple(sorted(parts, key=lambda part: -part.share)), symmetry)
+    return Gaussian(tuple(sorted(parts, key=lambda part: -part.share)), group)
 
 
 def _matrix(kernel: Gaussian, sample: Pictures) -> np.ndarray:
@@ -113,5 +130,5 @@ def _rounded_if_harmless(
     """The kernel in 8 bits, unless that moves the sample's left-out predictions."""
     rounded = kernel.in_eight_bits()
     exact, moved = (known.residuals(each, alpha) for each in (plain, _matrix(rounded, sample)))
-    harmless = known.error(moved - exact) <= _ROUNDING**2 * known.error(exact) > 0
+    harmless = known.error(moved - exact) <= settings.WIDENING.rounding**2 * known.error(exact) > 0
     return rounded if harmless else kernel

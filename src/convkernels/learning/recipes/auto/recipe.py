@@ -18,7 +18,7 @@ from ...model import Examples, Method
 from ...request import Request
 from ...solvers import Problem, plan
 from ..base import Recipe
-from . import choice, widths
+from . import choice, settings, widths
 
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
 _BACKBONE_BYTES = 700_000_000  # PyTorch, the weights and a batch
@@ -63,12 +63,12 @@ class AutoRecipe(Recipe):
         comparing = timed(partial(kernel.cross, points, points, runtime)) / len(points) ** 2
 
         solver = plan(kernel, Problem.to_cost(train.images, runtime))
-        cost, surveyed = solver.cost(), min(n, widths.SURVEYED)
+        cost, surveyed = solver.cost(), min(n, settings.SAMPLE.most)
         entries = cost.entries + m * (n if solver.landmarks is None else len(solver.landmarks))
         left = sum(lacking(each, kernel.block_size) for each in (train, self.test) if each)
         survey = _SURVEY_FLOPS[0] * surveyed + _SURVEY_FLOPS[1] * surveyed**3
         seconds = survey / product_rate("float32") + left * embedding + entries * comparing
-        memory = max(cost.memory_bytes, int(choice.BYTES_PER_PICTURE * surveyed))
+        memory = max(cost.memory_bytes, int(settings.SAMPLE.bytes_per_picture * surveyed))
         memory += _BACKBONE_BYTES * (self.request.backbone is not None)
         size = n * kernel.record.itemsize
         disk = 0 if kernel.is_resident(n, runtime) else size

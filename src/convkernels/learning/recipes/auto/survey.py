@@ -1,128 +1,122 @@
-"""Weighing candidate kernels by leave-one-out on a sample, and allowing for having done so.
-
-The measure is the squared error, which on few pictures is steadier than accuracy.
-"""
+"""Weighing candidate kernels by leave-one-out on a sample, and allowing for having done so."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ....gp import Sampling
-from ....gp.spectrum import Spectrum, inverse_root, left_out_residuals
+from ....gp.spectrum import inverse_root
 from ...kernels.gaussian import CONSTANT
 from ...model import Examples
-from ...model.held_out import typical_weight
+from . import settings
+from .sample import Sample
+from .symmetry import erases
 
-_LEAST_RIDGE = 1e-5
-_LEAST_TRIAL_RIDGE = 0.005  # with less, the shares chase the rounding and the near-ties
-_STEPS, _RATE, _LONGEST_STEP = 8, 10.0, 2.0  # of the exponentiated gradient
-_MOST_PARTS, _LEAST_SHARE = 6, 0.03
 _FOLDS = 5
 
 
-class Sample(NamedTuple):
-    targets: np.ndarray
-    sampling: Sampling
-    loss_weights: np.ndarray  # each picture's weight in the error
+class Start(NamedTuple):
+    """A kernel to improve on. A candidate that has no share here gets none."""
 
-    @classmethod
-    def of(cls, examples: Examples, rows: np.ndarray, units: np.ndarray) -> "Sample":
-        sampling, mean = examples.sampling[rows], examples.task.centre(examples)
-        loss_weights = examples.judged(rows) / sampling.noise(len(rows))
-        return cls((examples.targets[rows] - mean) / units, sampling, loss_weights)
-
-    @property
-    def unit(self) -> float:
-        """The ridge's unit: a typical picture's weight."""
-        return 1.0 if self.sampling.weights is None else typical_weight(self.sampling.weights)
-
-    def residuals(self, kernel: np.ndarray, alpha: float) -> np.ndarray:
-        """``kernel`` lacks the constant, as it does throughout this module."""
-        ridge = max(alpha, _LEAST_RIDGE * self.unit)
-        return left_out_residuals(
-            kernel.astype(float) + CONSTANT, self.targets, ridge, self.sampling
-        )
-
-    def error(self, residuals: np.ndarray) -> float:
-        return float(self.loss_weights @ np.square(residuals).sum(axis=1))
-
-    def errors(self, kernel: np.ndarray, steps: int = 2) -> tuple[np.ndarray, np.ndarray]:
-        """Ridges in so many steps a decade, and the error with each."""
-        if not self.loss_weights.any():
-            return np.array([_LEAST_TRIAL_RIDGE * self.unit]), np.zeros(1)
-        spectrum = Spectrum(kernel.astype(float) + CONSTANT, self.targets, self.sampling)
-        ridges = self.unit * _LEAST_RIDGE * 10 ** np.arange(0, 5.51, 1 / steps)
-        ridges = np.maximum(ridges, -2 * spectrum.values[0])  # above the rounding
-        return ridges, np.array([self.error(spectrum.residuals(each)) for each in ridges])
-
-    def ridge(self, kernel: np.ndarray) -> tuple[float, float]:
-        """The best ridge, and its error."""
-        ridges, errors = self.errors(kernel)
-        return float(ridges[errors.argmin()]), float(errors.min())
+    shares: np.ndarray
+    flattening: np.ndarray  # a factor for each candidate's sharpness
+    handicap: float = 1.0  # a factor for its error
 
 
 class Verdict(NamedTuple):
+    """What a survey chose."""
+
     symmetry: str
     shares: np.ndarray  # of the candidates; all but a few are 0
+    flattening: np.ndarray  # a factor for the sharpness of each
     alpha: float
 
 
 class Survey(NamedTuple):
-    kernels: dict[str, np.ndarray]  # for each symmetry, the candidates' matrices: (count, m, m)
-    prior: np.ndarray  # the shares to start from
+    """The candidates' kernel matrices on a sample, and how to choose among them."""
+
+    # For each symmetry, with the fewest views first, the candidates' matrices: (count, m, m).
+    kernels: dict[str, np.ndarray]
+    starts: list[Start]  # the first chooses the symmetry, and is not flattened
     handicaps: dict[str, float]  # a factor for each symmetry's error
-    alpha: float | None
+    alpha: float | None = None
 
     def judge(self, sample: Sample, rows: np.ndarray | slice = slice(None)) -> Verdict:
         """Choose as if there were only these ``rows``, which ``sample`` describes."""
-        evenly = {g: sample.ridge(self.mixed(g, self.prior)[rows][:, rows]) for g in self.kernels}
-        symmetry = min(evenly, key=lambda group: evenly[group][1] * self.handicaps[group])
+        symmetry, first = self._symmetry(sample, rows)
         kernels = self.kernels[symmetry][:, rows][:, :, rows]
-        ridge = evenly[symmetry][0] if self.alpha is None else self.alpha
-        shares = _shares(kernels, self.prior, sample, max(ridge, _LEAST_TRIAL_RIDGE * sample.unit))
+        others = (_mixed(_flat(kernels, each.flattening), each.shares) for each in self.starts[1:])
+        ridges, errors = np.array([first, *map(sample.ridge, others)]).T
+        best = np.argmin(errors * [each.handicap for each in self.starts])
+        prior, flattening, _ = self.starts[best]
+        kernels, ridge = (
+            _flat(kernels, flattening),
+            ridges[best] if self.alpha is None else self.alpha,
+        )
+        least = settings.SURVEY.least_trial_ridge * sample.unit
+        shares = _shares(kernels, prior, sample, max(ridge, least))
         ridge = sample.ridge(_mixed(kernels, shares))[0] if self.alpha is None else self.alpha
-        return Verdict(symmetry, shares, ridge)
+        return Verdict(symmetry, shares, flattening, ridge)
 
-    def mixed(self, symmetry: str, shares: np.ndarray) -> np.ndarray:
-        return _mixed(self.kernels[symmetry], shares)
+    def _symmetry(
+        self, sample: Sample, rows: np.ndarray | slice
+    ) -> tuple[str, tuple[float, float]]:
+        """The symmetry with the least error that erases no class, and its ridge and that error."""
+        prior, names = self.starts[0].shares, list(self.kernels)
+        mixed = [_mixed(each, prior)[rows][:, rows] for each in self.kernels.values()]
+        found = [sample.ridge(each) for each in mixed]
+        errors = [
+            error * self.handicaps[name] for name, (_, error) in zip(names, found, strict=True)
+        ]
+        order = np.argsort(errors, kind="stable")
+        best = next(k for k in order if not erases(sample, mixed[k], mixed[:k]))
+        return names[best], found[best]
 
-    def selection_bias(
-        self, verdict: Verdict, examples: Examples, rows: np.ndarray, units: np.ndarray
-    ) -> np.ndarray:
+    def kernel(self, verdict: Verdict) -> np.ndarray:
+        """The verdict's matrix on the whole sample."""
+        kept = np.flatnonzero(verdict.shares)
+        kernels = _flat(self.kernels[verdict.symmetry][kept], verdict.flattening[kept])
+        return _mixed(kernels, verdict.shares[kept])
+
+    def selection_bias(self, verdict: Verdict, examples: Examples, rows: np.ndarray) -> np.ndarray:
         """Each fold is scored with the choice that the other folds make."""
-        sample = Sample.of(examples, rows, units)
+        sample = Sample.of(examples, rows)
 
-        def residuals(symmetry: str, shares: np.ndarray, alpha: float) -> np.ndarray:
-            return sample.residuals(self.mixed(symmetry, shares), alpha)
+        def residuals(choice: Verdict) -> np.ndarray:
+            return sample.residuals(self.kernel(choice), choice.alpha)
 
-        result, folds = residuals(*verdict), sample.sampling.folds(len(rows), _FOLDS)
+        result, folds = residuals(verdict), sample.sampling.folds(len(rows), _FOLDS)
         for fold in np.unique(folds):
             rest = np.flatnonzero(folds != fold)
-            theirs = (
-                self.judge(Sample.of(examples, rows[rest], units), rest) if len(rest) else verdict
-            )
-            result[folds == fold] -= residuals(*theirs)[folds == fold]
-        return result * units
+            theirs = self.judge(Sample.of(examples, rows[rest]), rest) if len(rest) else verdict
+            result[folds == fold] -= residuals(theirs)[folds == fold]
+        return result * sample.units
 
 
 def _mixed(kernels: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.tensordot(shares.astype(kernels.dtype), kernels, 1)
 
 
+def _flat(kernels: np.ndarray, flattening: np.ndarray) -> np.ndarray:
+    """A Gaussian kernel with a share of its sharpness is that power of it."""
+    if (flattening == 1).all():
+        return kernels
+    return kernels ** flattening.astype(kernels.dtype)[:, None, None]
+
+
 def _shares(kernels: np.ndarray, shares: np.ndarray, sample: Sample, alpha: float) -> np.ndarray:
-    """A few steps of exponentiated gradient. More would fit the sample's noise."""
-    for _ in range(_STEPS):
+    """Return the shares after a few steps of exponentiated gradient, less the smallest."""
+    own = settings.SURVEY
+    for _ in range(own.steps):
         error, gradient = _slope(_mixed(kernels, shares), sample, alpha)
         if not error:
             break
-        slopes = (
-            kernels.reshape(len(kernels), -1) @ (gradient / error).astype(kernels.dtype).ravel()
-        )
-        steps = np.clip(-_RATE * (slopes - shares @ slopes), -_LONGEST_STEP, _LONGEST_STEP)
+        relative = (gradient / error).astype(kernels.dtype).ravel()
+        slopes = kernels.reshape(len(kernels), -1) @ relative
+        steps = np.clip(-own.rate * (slopes - shares @ slopes), -own.longest_step, own.longest_step)
         shares = shares * np.exp(steps) / (shares @ np.exp(steps))
-    kept = np.argsort(-shares, kind="stable")[:_MOST_PARTS]
+    kept = np.argsort(-shares, kind="stable")[: own.most_parts]
     result = np.zeros(len(shares))
-    result[kept] = shares[kept] * (shares[kept] >= _LEAST_SHARE * shares[kept].sum())
+    result[kept] = shares[kept] * (shares[kept] >= own.least_share * shares[kept].sum())
     return result / result.sum()
 
 
@@ -130,16 +124,13 @@ def _slope(kernel: np.ndarray, sample: Sample, alpha: float) -> tuple[float, np.
     """The left-out error, and its gradient in the kernel's entries.
 
     With A the inverse matrix, w = A y and each group's residuals r = A_GG⁻¹ w, the gradient is
-    2 A (s rᵀ within groups) A − 2 A s wᵀ, where s = A_GG⁻¹ (say · r).
+    2 A (s rᵀ within groups) A − 2 A s wᵀ, where s = A_GG⁻¹ (loss_weights · r).
     """
-    targets, sampling, loss_weights = sample
+    targets, sampling, loss_weights = sample[:3]
     root = inverse_root(kernel.astype(float) + CONSTANT, alpha, sampling)
     inverse = root @ root.T
-    r = sampling.solve_group_blocks(root, w := inverse @ targets)[0]
-    s, numbers = (
-        sampling.solve_group_blocks(root, loss_weights[:, None] * r)[0],
-        sampling.numbers(len(r)),
-    )
+    r = sampling.divided(root, w := inverse @ targets)[0]
+    s, numbers = sampling.divided(root, loss_weights[:, None] * r)[0], sampling.numbers(len(r))
     within = s @ r.T * (numbers[:, None] == numbers)
     left = inverse * within.diagonal() if sampling.groups is None else inverse @ within
     return sample.error(r), 2 * (left @ inverse - inverse @ s @ w.T)
