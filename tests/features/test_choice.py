@@ -47,9 +47,8 @@ def test_the_survey_finds_the_kernel_that_made_the_targets():
     kernels = np.exp(-np.square(rows[:, :, None] - rows[:, None]).sum(axis=3) / 16)
     sample = survey.Sample(np.sin(rows[3, :, :1]), Sampling(), np.ones(80))
     options = {"none": kernels[[0, 1, 2]], "mirror": kernels[[1, 3, 4]]}
-    verdict = survey.Survey(options, np.full(3, 1 / 3), dict.fromkeys(options, 1), None).judge(
-        sample
-    )
+    start = survey.Start(np.full(3, 1 / 3), np.ones(3))
+    verdict = survey.Survey(options, [start], dict.fromkeys(options, 1)).judge(sample)
     assert verdict.symmetry == "mirror"
     assert verdict.shares[1] > 0.9
 

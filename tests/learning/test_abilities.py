@@ -12,7 +12,7 @@ from convkernels._support.runtime import Runtime
 from convkernels.gp.linear import Dual, Primal
 from convkernels.gp.nystrom import Nystrom
 from convkernels.gp.posterior import Posterior
-from convkernels.learning.recipes.auto import widths
+from convkernels.learning.recipes.auto import settings
 from convkernels.learning.review import advice
 from convkernels.learning.solvers import planner
 from tests.learning import dense
@@ -27,7 +27,7 @@ GROUPS, ALPHA = np.arange(108) // 2, 0.3
 KINDS = {
     "exact": ({"network": NET}, None, Posterior),
     "auto": (QUICK, None, Posterior),
-    "wide": (QUICK, (widths, "SURVEYED", 40), Posterior),
+    "wide": (QUICK, (settings, "SAMPLE", settings.SampleSettings(most=40)), Posterior),
     "tiled": (QUICK, (planner, "_MOST_DENSE", 16), Posterior),
     "landmarks": (QUICK | {"memory": 40_000}, None, Nystrom),
     "dual": ({"network": NET, "rank": 32}, None, Dual),

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import convkernels as ck
 from convkernels import data
 from convkernels._support.runtime import Runtime
-from convkernels.learning.recipes.auto import widths
+from convkernels.learning.recipes.auto import settings
 from convkernels.learning.review import figures
 from tests.samples import X_TEST, Y_TEST, X, Y
 
@@ -168,7 +168,7 @@ def test_auto_stays_auto_and_has_only_dual_weights():
 
 @pytest.mark.parametrize("measured", [False, True])
 def test_contrast_still_counts_beyond_the_surveys_sample(measured, monkeypatch):
-    monkeypatch.setattr(widths, "SURVEYED", 40)
+    monkeypatch.setattr(settings, "SAMPLE", settings.SampleSettings(most=40))
     contrast = np.random.default_rng(0).uniform(0.4, 1.6, 200)
     contrast += 0.2 * np.sign(contrast - 1)
     images = 128 + (textures([0.5] * 200, (8, 8)) - 128) * contrast[:, None, None]

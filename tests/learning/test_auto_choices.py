@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings as hypothesis_settings
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
@@ -134,7 +135,8 @@ def test_pictures_beyond_the_sample_get_wider_features(change):
     parts, narrow = model._model.kernel.parts, settings.EFFORTS["low"].narrow
     wide = [part for part in parts if part.block.filter.places.shape[2] > narrow.channels]
     assert sum(part.share for part in wide) >= 1 - (40 / 160) ** 0.7 - 1e-6
-    assert {(3, 1), (3, 2), (1, 1)} == {(p.block.filter.size, p.block.filter.dilation) for p in wide}
+    filters = [part.block.filter for part in wide]
+    assert {(each.size, each.dilation) for each in filters} == {(3, 1), (3, 2), (1, 1)}
 
 
 @pytest.mark.parametrize(("noise", "is_rounded"), [(0.3, True), (0, False)])

@@ -10,6 +10,7 @@ from ..._support.runtime import Runtime
 from ..._support.warnings import warn
 from ...features import Pictures
 from ..model import Examples, Model
+from ..recipes import recipe_of
 from ..relatives import Relatives, digests
 from .job import thumbnails
 
@@ -57,6 +58,7 @@ def add(
             replace(model.method, selection_bias=bias),
             examples.with_copies_found(relatives),
         )
+        method = recipe_of(kernel).readjusted(method, examples, points, runtime)
         grown = Model.solve(method, model.intake, examples, points, runtime)
     return grown.having(
         memory_bank=bank, thumbnails=small, parameters=model.parameters, relatives=relatives

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._support.runtime import Runtime
 from ...data.pictures import Frame
 from ...data.resizing import as_size
 from ...exact.gram.fingerprint import of_array
@@ -48,6 +49,13 @@ class Recipe(ABC):
     @abstractmethod
     def select(self, examples: Examples) -> Method:
         """Settle all that the request leaves open."""
+
+    @classmethod
+    def readjusted(
+        cls, method: Method, examples: Examples, points: np.ndarray, runtime: Runtime
+    ) -> Method:
+        """Return the method for a model that has gained examples. Its points must stay valid."""
+        return method
 
     def features(self) -> Gaussian | Linear:
         """Learn a kernel that has explicit features, without labels."""

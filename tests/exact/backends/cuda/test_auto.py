@@ -8,7 +8,7 @@ import pytest
 import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels.features.gpu import renderer_for
-from convkernels.learning.recipes.auto import widths
+from convkernels.learning.recipes.auto import settings
 from convkernels.learning.solvers import planner
 from tests.exact.backends.oracles import draw
 from tests.samples import X_TEST, X, Y
@@ -53,9 +53,9 @@ def test_the_classifier_chooses_and_predicts_as_on_the_cpu(gpu):
 
 @pytest.mark.parametrize("symmetry", ["mirror", "all"])
 def test_many_pictures_get_wide_features_in_8_bits_and_tiles(gpu, symmetry, monkeypatch):
-    monkeypatch.setattr(widths, "SURVEYED", 40)
+    monkeypatch.setattr(settings, "SAMPLE", settings.SampleSettings(most=40))
     monkeypatch.setattr(planner, "_MOST_DENSE", 40)
-    monkeypatch.setattr("convkernels.learning.recipes.auto.choice._ROUNDING", 1.0)
+    monkeypatch.setattr(settings, "WIDENING", settings.WideningSettings(rounding=1.0))
     model, expected = (fitted(name, symmetry=symmetry) for name in ("cuda", "cpu"))
     assert "8 bits" in model.description_
     assert_alike(model, expected, 0.02)

@@ -1,5 +1,6 @@
 """The recipe for "auto": the size that it takes pictures at, and what it will cost."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...._support.machine import thread_count
+from ...._support.runtime import Runtime
 from ....data.pictures import Frame
 from ....data.resizing import shrunk
 from ....exact.gram.fingerprint import of_array
@@ -19,6 +21,7 @@ from ...request import Request
 from ...solvers import Problem, plan
 from ..base import Recipe
 from . import choice, settings, widths
+from .symmetry import woken_if_needed
 
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
 _BACKBONE_BYTES = 700_000_000  # PyTorch, the weights and a batch
@@ -45,6 +48,14 @@ class AutoRecipe(Recipe):
     def select(self, examples: Examples) -> Method:
         choose = partial(choice.choose, self.request, self.train, examples)
         return self._kept(partial(self._identity, examples), choose, None)
+
+    @classmethod
+    def readjusted(
+        cls, method: Method, examples: Examples, points: np.ndarray, runtime: Runtime
+    ) -> Method:
+        assert isinstance(method.kernel, Gaussian)
+        kernel = woken_if_needed(method.kernel, points, examples.for_choosing, runtime)
+        return replace(method, kernel=kernel)
 
     def features(self) -> Gaussian:
         return choice.unlabelled(self.request, self.train)

@@ -32,8 +32,8 @@ def stratified(examples: Examples, most: int, seed: int) -> np.ndarray:
 
 def _strata(examples: Examples) -> np.ndarray:
     """Each picture's class, or the band that its first measurement lies in."""
-    if examples.classes is not None:
-        return examples.indices
+    if examples.task.classes is not None:
+        return examples.strata
     edges = np.histogram_bin_edges(examples.labels[examples.present], settings.SAMPLE.bands)
     return np.digitize(examples.labels, edges[1:-1])
 
@@ -52,10 +52,11 @@ class Sample(NamedTuple):
         """Measurements are standardised, so that each counts alike whatever its unit."""
         sampling, targets = examples.sampling[rows], examples.targets[rows]
         loss_weights = examples.judged(rows) / sampling.noise(len(rows))
-        if examples.classes is not None:
-            return cls(targets, sampling, loss_weights, examples.indices[rows])
-        units = np.where((deviations := targets.std(axis=0)) > 0, deviations, 1)
-        return cls((targets - examples.mean()) / units, sampling, loss_weights, units=units)
+        task, units = examples.task, examples.task.units(targets)
+        classes = None if task.classes is None else examples.strata[rows]
+        return cls(
+            (targets - task.centre(examples)) / units, sampling, loss_weights, classes, units
+        )
 
     @property
     def unit(self) -> float:

@@ -129,8 +129,9 @@ def _slope(kernel: np.ndarray, sample: Sample, alpha: float) -> tuple[float, np.
     targets, sampling, loss_weights = sample[:3]
     root = inverse_root(kernel.astype(float) + CONSTANT, alpha, sampling)
     inverse = root @ root.T
-    r = sampling.divided(root, w := inverse @ targets)[0]
-    s, numbers = sampling.divided(root, loss_weights[:, None] * r)[0], sampling.numbers(len(r))
+    r = sampling.solve_group_blocks(root, w := inverse @ targets)[0]
+    s = sampling.solve_group_blocks(root, loss_weights[:, None] * r)[0]
+    numbers = sampling.numbers(len(r))
     within = s @ r.T * (numbers[:, None] == numbers)
     left = inverse * within.diagonal() if sampling.groups is None else inverse @ within
     return sample.error(r), 2 * (left @ inverse - inverse @ s @ w.T)
