@@ -2,8 +2,10 @@
 
 import warnings
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,14 @@ from ..exact.backends.cuda import (
 )
 from ..gp.matrix import spans
 from .loops import Loops
-from .renderer import Renderer, Work, product_in_parts
+from .renderer import Multiplier, Renderer, Work, product_in_parts
 
 _BATCH = 512
 _TOLERANCE = 1e-3  # between the GPU's and the CPU's result, in norm
 _LEAST_TERMS = 256  # of a product at a time, for a GPU to be worth the copying
+_RESIDENT = 0.5  # of the free memory, for one array's rows; the solver needs the rest
+# A run of 32 levels has products that add up to under 2¹⁵, so 512 runs stay exact in float32.
+_EXACT_TERMS = 32 * 512
 
 _uploaded: dict[Any, Any] = {}  # copies of the host's constants, for as long as those live
 
@@ -67,9 +72,12 @@ class Gpu(Renderer):
         return self.xp.asarray(batch)
 
     def put(self, constant: np.ndarray, dtype: Any = None) -> Any:
-        if (key := (id(constant), str(dtype), self.xp)) not in _uploaded:
-            _uploaded[key] = self.xp.asarray(constant, dtype)
-            weakref.finalize(constant, _uploaded.pop, key, None)
+        return self._kept(constant, str(dtype), lambda: self.xp.asarray(constant, dtype))
+
+    def _kept(self, owner: np.ndarray, detail: Any, upload: Callable[[], Any]) -> Any:
+        if (key := (id(owner), detail, self.xp)) not in _uploaded:
+            _uploaded[key] = upload()
+            weakref.finalize(owner, _uploaded.pop, key, None)
         return _uploaded[key]
 
     def map(self, work: Work, count: int, size: int, trial: Work) -> np.ndarray:
@@ -92,6 +100,7 @@ class Gpu(Renderer):
             with memory_errors(), full_precision(self.xp):
                 return to_host(work(self, rows))
         except MemoryError as error:
+            _uploaded.clear()  # other models' rows may be in the way
             if rows.stop - rows.start == 1 and not self.automatic:
                 raise MemoryError(
                     f"the GPU has no room for one picture's features ({error}); see with "
@@ -113,13 +122,58 @@ class Gpu(Renderer):
                 return to_host(product_in_parts(a, b, terms, self.xp))
         return super().inner(a, b)
 
+    def multiplier(self, rows: np.ndarray) -> Multiplier:
+        return partial(self._multiply, right=rows)
+
+    def _multiply(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        with suppress(MemoryError), memory_errors(), full_precision(self.xp):
+            Device().keep_headroom()
+            a, b = self._resident(left), self._resident(right)
+            return to_host(_on_tensor_cores(a, b) if a.dtype == np.int8 else a @ b.T)
+        return self.inner(left, right)
+
+    def _resident(self, rows: np.ndarray) -> Any:
+        """Rows that are cut from a field of an array of records stay on the card with all of it."""
+        records = rows.base
+        if not isinstance(records, np.ndarray) or records.strides != rows.strides[:1]:
+            return self.xp.asarray(rows)
+        first, offset = divmod(rows.ctypes.data - records.ctypes.data, records.itemsize)
+        whole = np.ndarray((len(records), rows.shape[1]), rows.dtype, records, offset, rows.strides)
+
+        def upload() -> Any:
+            if whole.nbytes > _RESIDENT * Device().free_bytes():
+                return None
+            copy = self.xp.empty(whole.shape, whole.dtype)
+            for block in spans(len(whole), _BATCH):  # the records may be in a file
+                copy[block] = self.xp.asarray(whole[block])
+            return copy
+
+        kept = self._kept(records, offset, upload)
+        return self.xp.asarray(rows) if kept is None else kept[first : first + len(rows)]
+
+
+def _on_tensor_cores(a: Any, b: Any) -> Any:
+    """``a @ b.T`` for 8-bit levels, which float16 holds exactly."""
+    device = Device()
+    total, product = (device.xp.zeros((1, len(a), len(b)), "float32") for _ in range(2))
+    for terms in spans(a.shape[1], _EXACT_TERMS):
+        left, right = (each[None, :, terms].astype("float16", order="C") for each in (a, b))
+        device.multiply(left, right, product)
+        total += product
+    return total[0]
+
 
 def _unfit(cupy: Any) -> str | None:
     """Why the CPU should do this GPU's work, if it should."""
     try:
         Device().keep_headroom()
         with memory_errors():
-            return "rounds its float32 matrix products to TF32" if rounds_products(cupy) else None
+            if rounds_products(cupy):
+                return "rounds its float32 matrix products to TF32"
+            levels = np.random.default_rng(0).integers(-30, 31, (8, 64), np.int8)
+            found = to_host(_on_tensor_cores(cupy.asarray(levels[:3]), cupy.asarray(levels)))
+        is_exact = np.array_equal(found, levels[:3].astype(int) @ levels.T)
+        return None if is_exact else "failed a matrix product"
     except MemoryError:
         return "ran out of memory"
     except Exception:  # from the driver or cuBLAS

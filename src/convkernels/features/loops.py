@@ -3,6 +3,7 @@
 They are imported when they are first needed, since LLVM is slow to load.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..exact.backends import arrays
 from ..gp.matrix import spans
 from .plain import remembered
-from .renderer import Renderer
+from .renderer import Multiplier, Renderer
 from .roots import Windows, schedule
 from .steps import Embed
 
@@ -20,9 +21,14 @@ _POSITIONS, _LANDMARKS = 2048, 512
 
 
 class Loops(Renderer):
-    """Overrides an activation with its pool, the windows' moments, and their roots."""
+    """Overrides 8-bit products, an activation with its pool, windows' moments and their roots."""
 
-    fused = True
+    def multiplier(self, rows: np.ndarray) -> Multiplier:
+        from ..exact.backends.cpu import eight_bit
+
+        if rows.dtype != np.int8 or not eight_bit.is_quick():
+            return super().multiplier(rows)
+        return partial(eight_bit.multiply, right=eight_bit.Panels(rows))
 
     def embed(self, step: Embed, x: np.ndarray) -> np.ndarray:
         from ..exact.backends.cpu.embedding import LANDMARKS_AT_ONCE, activate_and_pool

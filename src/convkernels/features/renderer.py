@@ -15,6 +15,7 @@ import numpy as np
 from .._support.threads import blas_limit, limit_worker
 
 Work = Callable[["Renderer", slice], Any]  # computes something for these rows, with this renderer
+Multiplier = Callable[[Any], Any]
 
 _TERMS = 2048  # of a product at a time, if its factors must be converted first
 
@@ -25,8 +26,6 @@ class Renderer:
 
     threads: int = 1
     xp: Any = np  # the module of its arrays
-
-    fused = False  # whether the CPU's compiled loops may run
 
     @property
     def on_cpu(self) -> "Renderer":
@@ -59,6 +58,13 @@ class Renderer:
         is_ready = a.dtype == b.dtype == np.result_type(a, np.float32)
         return product_in_parts(a, b, a.shape[1] if is_ready else _TERMS, np)
 
+    def multiplier(self, rows: np.ndarray) -> Multiplier:
+        """Return ``others ↦ others @ rows.T``, for points' rows, which never change.
+
+        They are floating point, or else levels from `eight_bit.rounded`.
+        """
+        return lambda others: self.inner(others, rows)
+
 
 def overridable(function: Callable[..., Any]) -> Callable[..., Any]:
     """Mark array code whose first argument is a renderer. Its method of that name runs instead."""
@@ -70,9 +76,9 @@ def overridable(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def product_in_parts(a: np.ndarray, b: np.ndarray, terms: int, xp: Any) -> Any:
+def product_in_parts(a: Any, b: Any, terms: int, xp: Any) -> Any:
     """``a @ b.T`` as an array of ``xp``, summed over so many columns at a time."""
-    dtype, total = np.result_type(a, b, np.float32), None
+    dtype, total = np.result_type(a.dtype, b.dtype, np.float32), None
     for start in range(0, a.shape[1], terms):
         left, right = (xp.asarray(each[:, start : start + terms]) for each in (a, b))
         product = left.astype(dtype, copy=False) @ right.astype(dtype, copy=False).T

@@ -67,13 +67,14 @@ def roots(moments: Any, renderer: Renderer) -> Any:
 @overridable
 def newton_schulz(renderer: Renderer, matrices: Any) -> Any:
     """`roots`, of matrices with a norm of 1."""
-    return _iterated(matrices, matrices)
+    identity = renderer.put(np.eye(matrices.shape[-1]), matrices.dtype)
+    return _iterated(matrices, matrices, identity)
 
 
 def inverse_roots(moments: np.ndarray) -> np.ndarray:
     """The Z for which `roots` gives Z @ moments."""
     norms, identity = _norms(moments), np.eye(moments.shape[-1], dtype=moments.dtype)
-    return _iterated(identity, moments / norms) / np.sqrt(norms)
+    return _iterated(identity, moments / norms, identity) / np.sqrt(norms)
 
 
 def _norms(moments: Any) -> Any:
@@ -81,12 +82,12 @@ def _norms(moments: Any) -> Any:
     return np.sqrt(np.maximum(squares, 1e-30))[..., None, None]
 
 
-def _iterated(y: Any, w: Any) -> Any:
+def _iterated(y: Any, w: Any, identity: Any) -> Any:
     for step, (a, b) in enumerate(schedule(), 1):
-        y = a * y - b * (w @ y)
+        factor = a * identity - b * w
+        y = factor @ y
         if step < STEPS:
-            half = a * w - b * (w @ w)
-            w = a * half - b * (w @ half)
+            w = factor @ (factor @ w)
     return y
 
 

@@ -24,6 +24,8 @@ class Summaries(NamedTuple):
 
 
 class Adjoints(NamedTuple):
+    """The gradients in one cell's inputs, and in its pass's constants."""
+
     sums: Cell
     skip: Cell  # empty if the pass has none
     gain: Value

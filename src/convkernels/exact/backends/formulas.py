@@ -238,6 +238,8 @@ def _chebyshev(m: Arithmetic, t: Value, count: int) -> list[Value]:
 
 
 class Formula(NamedTuple):
+    """An activation's two halves."""
+
     summarize: Callable[[Arithmetic, Value], Two]
     apply: Callable[[Arithmetic, Recipe, Value, Two, Two], Two]
     steep: bool = False  # whether the value too, and not only the slope, can be steep at ρ = 1

@@ -56,10 +56,13 @@ class PooledRoots(Block):
     def width(self) -> int:
         return math.prod(map(len, self._pools())) * self.mix.shape[1]
 
-    def __call__(self, pictures: Pictures) -> np.ndarray:
-        return (self.roots(pictures) @ self.mix).reshape(len(pictures), -1)
+    def __call__(self, pictures: Pictures) -> Any:
+        rows = (self.roots(pictures) @ self.mix).reshape(len(pictures), -1)
+        return pictures.renderer.upload(rows)
 
     def roots(self, pictures: Pictures) -> np.ndarray:
+        if not isinstance(pictures.images, np.ndarray):  # they are being traced
+            raise ValueError("an 'auto' model of format 2 cannot be exported; fit it again")
         grids = _grids(self.features, resize(pictures.images, self.size), pictures)
         rows, cols = (matrix.astype(grids.dtype) for matrix in self._pools())
         return np.sqrt(pool(np, rows, cols, grids))

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 
 from ..._support.runtime import Runtime
-from ...exact.backends.arrays import to_host
-from ...exact.backends.cpu import eight_bit
 from ...features import Pictures
 from ...features.gpu import renderer_for
 from ...features.pretrained import Means
@@ -76,8 +75,8 @@ class Gaussian(Kernel):
         """Return the parts' vectors side by side, each weighted by the root of its share."""
         return gathered(partial(Pictures.map, function=self._vectors), pictures, self.block_size)
 
-    def _vectors(self, batch: Pictures) -> np.ndarray:
-        each = (p.share**0.5 * p.vectors(to_host(batch.of(p.block))) for p in self.parts)
+    def _vectors(self, batch: Pictures) -> Any:
+        each = (p.share**0.5 * p.vectors(batch.of(p.block), batch.renderer) for p in self.parts)
         return np.concatenate(list(each), axis=1)
 
     def embed(self, pictures: Pictures) -> np.ndarray:
@@ -98,32 +97,37 @@ class Gaussian(Kernel):
     def _points(self, batch: Pictures) -> np.ndarray:
         points = np.empty(len(batch), self.record)
         for k, part in enumerate(self.parts):
-            points[str(k)] = part.points(part.vectors(to_host(batch.of(part.block))))
+            vectors = part.vectors(batch.of(part.block), batch.renderer)
+            points[str(k)] = part.points(vectors, batch.renderer)
         return points
 
     def against(self, points: np.ndarray, renderer: Renderer) -> Callable[[np.ndarray], np.ndarray]:
         """Return the function that gives the kernel between other points and these."""
-        own = [points[name] for name in self.record.names or ()]
-        quick = self.parts[0].turn and renderer.fused and eight_bit.is_quick()
-        if quick:
-            panels = [eight_bit.Panels(each["values"]) for each in own]
-
-        def band(others: np.ndarray) -> np.ndarray:
-            total = CONSTANT
-            for k, part in enumerate(self.parts):
-                theirs = others[str(k)]
-                if quick:
-                    products = eight_bit.multiply(theirs["values"], panels[k])
-                else:
-                    products = renderer.inner(theirs["values"], own[k]["values"])
-                values = np.exp(part.exponents(theirs, own[k], products))
-                values *= part.share
-                total = np.add(total, values, out=values)
-            return np.asarray(total)
-
+        band = self._against(points, renderer)
         if renderer.xp is not np:
             return band
         return lambda others: in_batches(band, others, _BAND, renderer.threads)
+
+    def _against(self, points: np.ndarray, renderer: Renderer) -> Callable[[Any], Any]:
+        parts = {str(k): part for k, part in enumerate(self.parts) if part.share}
+        multiply = {name: renderer.multiplier(points[name]["values"]) for name in parts}
+
+        def band(others: Any) -> Any:
+            total = CONSTANT
+            for name, part in parts.items():
+                products = multiply[name](others[name]["values"])
+                values = np.exp(part.exponents(others[name], points[name], products))
+                values *= part.share
+                total = np.add(total, values, out=values)
+            return total
+
+        return band
+
+    def cross_of_batch(self, batch: Pictures, basis: np.ndarray) -> Any:
+        renderer, points = batch.renderer, {}
+        for k, part in enumerate(self.parts):
+            points[str(k)] = part.fields(part.vectors(batch.of(part.block), renderer), renderer)
+        return self._against(basis, renderer)(points)
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
         return self.against(points, renderer_for(runtime))(basis).T

@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import exprel
 
+from ...exact.backends.arrays import to_host
 from ...exact.backends.cpu import eight_bit
 from ...features import Block, Pictures
+from ...features.renderer import Renderer
 from ...gp.matrix import spans
 
 # The squared distances are 1 on average. Sharper kernels had a lower squared error on held-out
 # training pictures, but classified fewer of them rightly.
 SHARPNESS = 0.375
+
+_HOST = Renderer()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +59,30 @@ class Part:
         own = (np.int8, math.prod(map(len, self.turn))) if self.turn else (real, len(self.mean))
         return np.dtype([("values", own[0], own[1:]), ("step", real), ("square", real)])
 
-    def vectors(self, rows: np.ndarray) -> np.ndarray:
-        vectors = (rows / _lengths(rows) if self.normalize else rows) - self.mean
+    def vectors(self, rows: Any, renderer: Renderer = _HOST) -> Any:
+        vectors = (rows / _lengths(rows) if self.normalize else rows) - renderer.put(self.mean)
         vectors *= 1 / self.spread
         return vectors
 
-    def points(self, vectors: np.ndarray) -> np.ndarray:
-        points, steps = np.empty(len(vectors), self.record), np.ones(1)
-        if self.turn:
-            a, b = self.turn
-            padded = np.pad(vectors, ((0, 0), (0, len(a) * len(b) - vectors.shape[1])))
-            turned = a @ (padded.reshape(-1, len(b)) @ b).reshape(-1, len(a), len(b))
-            vectors, steps = eight_bit.rounded(turned.reshape(len(vectors), -1))
-        points["values"], points["step"] = vectors, steps
-        points["square"] = _squares(vectors.astype(self.mean.dtype, copy=False)) * steps**2
+    def fields(self, vectors: Any, renderer: Renderer) -> dict[str, Any]:
+        """The points' fields, as the renderer's arrays."""
+        if not self.turn:
+            return {
+                "values": vectors,
+                "step": np.ones(1, vectors.dtype),
+                "square": _squares(vectors),
+            }
+        a, b = map(renderer.put, self.turn)
+        padded = np.pad(vectors, ((0, 0), (0, len(a) * len(b) - vectors.shape[1])))
+        turned = a @ (padded.reshape(-1, len(b)) @ b).reshape(-1, len(a), len(b))
+        levels, steps = eight_bit.rounded(turned.reshape(len(vectors), -1), renderer.xp)
+        squares = _squares(levels.astype(self.mean.dtype)) * steps**2
+        return {"values": levels, "step": steps, "square": squares}
+
+    def points(self, vectors: Any, renderer: Renderer = _HOST) -> np.ndarray:
+        points = np.empty(len(vectors), self.record)
+        for name, values in self.fields(vectors, renderer).items():
+            points[name] = to_host(values)
         return points
 
     def among(self, rows: np.ndarray) -> np.ndarray:
@@ -78,7 +92,7 @@ class Part:
         squares = products.diagonal()
         return np.exp(self.sharpness * np.minimum(2 * products - squares - squares[:, None], 0))
 
-    def exponents(self, a: np.ndarray, b: np.ndarray, products: np.ndarray) -> np.ndarray:
+    def exponents(self, a: Any, b: Any, products: Any) -> Any:
         """−sharpness · ‖u − v‖², from the products of two sets of points' values."""
         result = products.astype(np.float32 if self.turn else float)
         result *= 2 * self.sharpness * a["step"][:, None]

@@ -26,6 +26,8 @@ Weights = dict[float, np.ndarray]  # by a layer's weight_var: the gradient in it
 
 
 class Gradients(NamedTuple):
+    """The gradients in both sets of images, and in the plan's weights."""
+
     x: np.ndarray | None  # in float64, shaped like the images
     z: np.ndarray | None
     weights: Weights

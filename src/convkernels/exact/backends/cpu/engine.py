@@ -26,6 +26,8 @@ _tables = lru_cache(maxsize=32)(Tables)
 
 @dataclass
 class Batch:
+    """Images, and their values arranged in blocks for the SIMD lanes."""
+
     images: np.ndarray
     blocks: np.ndarray  # (blocks, slots, lanes), padded with black images to fill any task
     _regrouped: "Batch | None" = field(default=None, init=False)  # a row of tiles reuses it

@@ -41,6 +41,8 @@ class Arrangement(Enum):
 
 
 class Layout(NamedTuple):
+    """How cells lie in memory and in a processor's registers."""
+
     target: Target
     dtype: str
     planes: int  # 1 for K alone, 2 with Θ

@@ -86,6 +86,8 @@ def _adjoint_of(slab: Slab, slot: Int) -> Vector:
 
 
 class _Taper(Finisher):
+    """Keeps a cell's sums on the tape, and then finishes it as usual."""
+
     def __init__(self, slab: Slab, recipe: Recipe, variant: Variant) -> None:
         super().__init__(slab, recipe, variant)
         self.extra = {word: slab.step[Word.COUNT][word] for word in Extra}
@@ -104,6 +106,8 @@ def taped_pass(slab: Slab, write: _PassWriter, recipe: Recipe, variant: Variant)
 
 
 class _Undoer(Finisher):
+    """Takes a cell's gradient back through a pass, from the sums on the tape."""
+
     def __init__(self, slab: Slab, recipe: Recipe, variant: Variant, undoing: Undoing) -> None:
         super().__init__(slab, recipe, variant)
         self.undoing = undoing

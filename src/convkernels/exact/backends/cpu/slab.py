@@ -13,6 +13,8 @@ _PREFETCH_BYTES = 4096
 
 
 class Slab:
+    """An inner loop that is being written, with its arguments."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.m = Emitter(layout.target, layout.dtype, layout.arrangement.strands, arguments=4)

@@ -10,6 +10,8 @@ from llvmlite import ir
 
 
 class Target(NamedTuple):
+    """The processor that LLVM compiles for."""
+
     triple: str
     name: str
     features: str

@@ -22,6 +22,8 @@ _NO_MEMORY = re.compile(
 
 
 class Code(NamedTuple):
+    """A kernel's name, and its CUDA source."""
+
     entry: str
     text: str
 

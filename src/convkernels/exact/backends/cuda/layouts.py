@@ -18,6 +18,8 @@ class Route(NamedTuple):
 
 
 class Routes(NamedTuple):
+    """How a plan's two programs run on the GPU."""
+
     kernels: Route
     variances: Route
 
