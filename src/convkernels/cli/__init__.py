@@ -21,6 +21,7 @@ from .bblur import bblur
 from .convergence import convergence
 from .demo import demo
 from .evaluate import evaluate
+from .export import export
 from .fit import fit
 from .gram import gram
 from .groups import with_groups
@@ -41,7 +42,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (demo, label, fit, predict, add, evaluate, gram):
+for command in (demo, label, fit, predict, add, export, evaluate, gram):
     app.command(rich_help_panel="Learn from pictures")(with_groups(command))
 for experiment in (sweep, search, reproduce, convergence, bblur):
     app.command(rich_help_panel="Experiments from the papers")(with_groups(experiment))

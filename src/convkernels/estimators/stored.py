@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._support.files import StrPath
 from .._support.runtime import Runtime
 from ..features import Pictures
+from ..learning import export
 from ..learning.files import model_file
 from .images import ImageEstimator
 
@@ -35,6 +36,16 @@ class StoredEstimator(ImageEstimator):
             name = type(self).__name__
             model_file.write(path, self._model, self._runtime, keep_pictures, name, replaces)
             self._origin, self._has_grown = model_file.stamp(path), False
+
+    def export(self, path: StrPath) -> float:
+        """Write the model as one ONNX file, which takes decoded pictures of any size.
+
+        The file is first run in ONNX Runtime. Returns the largest difference from this model's
+        results, as a share of an output's range. If that is over 0.01, nothing is written. It needs
+        the extra ``onnx``, and the network "auto" or a ``rank``.
+        """
+        check_is_fitted(self)
+        return export.write(self._model, path).difference
 
     @classmethod
     def load(cls, path: StrPath) -> Self:

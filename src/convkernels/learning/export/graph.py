@@ -54,9 +54,8 @@ class Graph:
             names[each.name] = self.constant(numpy_helper.to_array(each))
         for node in other.node:
             names |= {name: f"{prefix}_{len(names) + k}" for k, name in enumerate(node.output)}
-            own = helper.make_node(
-                node.op_type, *([names[n] for n in each] for each in (node.input, node.output))
-            )
+            inputs, outputs = ([names[n] for n in each] for each in (node.input, node.output))
+            own = helper.make_node(node.op_type, inputs, outputs, domain=node.domain or None)
             own.attribute.extend(node.attribute)
             self._nodes.append(own)
         return names[other.output[0].name]

@@ -3,6 +3,7 @@
 import io
 import warnings
 from dataclasses import dataclass, field
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from ...exact.preprocessing import ZCA, LocalZCA, PatchFeatures, Preprocessing
 from ...exact.preprocessing.whitening import unit_rows
 from ...features.pixels import Pixels
 from ...features.pretrained import Network
-from ...features.renderer import Renderer
-from ...features.steps import Patches
+from ...features.renderer import Multiplier, Renderer
+from ...features.steps import Embed, Patches, embed
 from ...features.transformers_models import first_line
+from .embedding import exponential
 from .graph import OPSET, Graph
 from .tracing import Traced, constant
 
@@ -38,14 +40,20 @@ class Onnx(Renderer):
     def require(self, condition: Any, error: Exception) -> None:
         """A graph cannot raise an error."""
 
-    def inner(self, a: Any, b: np.ndarray) -> Any:
-        if b.dtype != np.int8:
-            return a @ self.put(b.T)
-        # x86 multiplies unsigned by signed bytes. With this offset, no pair of products overflows.
-        offset = np.array(LEVELS, np.uint8)
-        shifted = (a.astype(np.int32) + LEVELS).astype(np.uint8)
-        example = Renderer().inner(a.example, b).astype(np.int32)
-        return shifted.then(example, "MatMulInteger", b.T, offset)
+    def multiplier(self, rows: np.ndarray) -> Multiplier:
+        if rows.dtype != np.int8:
+            return lambda others: others @ rows.T
+
+        def multiply(levels: Traced) -> Traced:
+            # x86 multiplies unsigned by signed bytes. With this offset, no pair's sum overflows.
+            shifted = (levels.astype(np.int32) + LEVELS).astype(np.uint8)
+            example = self.inner(levels.example, rows).astype(np.int32)
+            return shifted.then(example, "MatMulInteger", rows.T, np.uint8(LEVELS))
+
+        return multiply
+
+    def embed(self, step: Embed, x: Any) -> Any:
+        return (exponential if step.formula == "exponential" else unwrap(embed))(self, step, x)
 
     def gather_taps(self, step: Patches, x: Any) -> Any:
         """The table of taps is left for the runtime to make, since it may outweigh the model."""
@@ -69,7 +77,7 @@ class Onnx(Renderer):
 
     def patch_features(self, features: PatchFeatures, images: Any) -> Any:
         assert features.filters is not None
-        responses, chunks = self._convolved(images, features.filters), []
+        responses, chunks = self._convolved(images, features.filters), list[Any]()
         for columns in features.chunks:
             chunks += responses[..., columns], -responses[..., columns]
         return np.maximum(np.concatenate(chunks, -1) - features.threshold, 0)
@@ -108,7 +116,8 @@ def _backbone(network: Network, pixels: np.ndarray, local: bool) -> onnx.GraphPr
         def forward(self, inputs: Any) -> Any:
             return network.layer(inputs, local)
 
-    file, inputs = io.BytesIO(), (torch.tensor(pixels),)
+    file: Any = io.BytesIO()
+    inputs = (torch.tensor(pixels),)
     try:
         with warnings.catch_warnings(action="ignore"):  # of shapes taken for constants, as they are
             torch.onnx.export(Layer().eval(), inputs, file, opset_version=OPSET, dynamo=False)

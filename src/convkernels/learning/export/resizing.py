@@ -4,17 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ...data.resizing import LUMA
+from ...data.resizing import LUMA, stretched
 from ..model import Intake
 from .graph import Graph
 from .tracing import Traced
 
-_BICUBIC = {
-    "mode": "cubic",
-    "cubic_coeff_a": -0.5,
-    "antialias": 1,
-    "exclude_outside": 1,
-}  # Pillow's
+BLUR = 0.5  # of a pixel, as a heat map is brought to its picture's size
+_PILLOWS: dict[str, Any] = {"cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
 
 
 def admitted(graph: Graph, picture: str, intake: Intake, example: np.ndarray) -> Traced:
@@ -41,37 +37,50 @@ def takes_any_colours(intake: Intake) -> bool:
 
 
 def _stretched(graph: Graph, planes: str, intake: Intake) -> str:
-    """As `data.resize` does it, one axis at a time."""
-    x, is_bytes = planes, intake.pixel_type == np.uint8
-    for axis in (3, 2):
-        sizes = graph.add(
-            "Concat",
-            *(
-                [intake.shape[axis - 2]] if k == axis else graph.add("Shape", x, start=k, end=k + 1)
-                for k in range(4)
-            ),
-            axis=0,
-        )
-        x = graph.add("Resize", x, "", "", sizes, **_BICUBIC)
-        if is_bytes:
-            x = graph.add("Clip", _rounded(graph, x, intake), np.float32(0), np.float32(255))
-    if is_bytes:
-        return x
-    low, high = (graph.add(name, planes, [2, 3]) for name in ("ReduceMin", "ReduceMax"))
-    return _rounded(graph, graph.add("Min", graph.add("Max", x, low), high), intake)
+    """As `data.resize` does it. Bytes are rounded after each axis, so the axes' order counts."""
+    height, width, _ = intake.shape
+
+    def side(x: str, axis: int) -> str:
+        return graph.add("Shape", x, start=axis, end=axis + 1)
+
+    def resized(x: str, *sides: Any) -> str:
+        sizes = graph.add("Concat", graph.add("Shape", x, end=2), *sides, axis=0)
+        return graph.add("Resize", x, "", "", sizes, mode="cubic", **_PILLOWS)
+
+    def as_bytes(x: str) -> str:
+        whole = graph.add("Floor", graph.add("Add", x, np.float32(0.5)))
+        return graph.add("Clip", whole, np.float32(0), np.float32(255))
+
+    if intake.pixel_type != np.uint8:
+        x = resized(planes, [height], [width])
+        low, high = (graph.add(name, planes, [2, 3]) for name in ("ReduceMin", "ReduceMax"))
+        return _rounded(graph, graph.add("Min", graph.add("Max", x, low), high), intake)
+    x, rows, columns = planes, side(planes, 2), side(planes, 3)
+    if _pillow_takes_tall_pictures_down_first():
+        twice = graph.add("Mul", graph.add("Max", graph.add("Sub", columns, width), 0), 2)
+        is_tall = graph.add("Greater", graph.add("Sub", rows, height), twice)
+        rows = graph.add("Where", is_tall, [height], rows)
+        x = as_bytes(resized(x, rows, columns))
+    return as_bytes(resized(as_bytes(resized(x, rows, [width])), [height], [width]))
+
+
+def _pillow_takes_tall_pictures_down_first() -> bool:
+    """Newer releases do, if a picture loses over twice as many rows as columns."""
+    tall = np.random.default_rng(0).integers(256, size=(1, 16, 9, 1), dtype=np.uint8)
+    return not np.array_equal(stretched(tall, 8, 8), stretched(stretched(tall, 16, 8), 8, 8))
 
 
 def _rounded(graph: Graph, x: str, intake: Intake) -> str:
     return x if intake.pixel_type.kind == "f" else graph.add("Round", x)
 
 
-def enlarged(maps: Traced, picture: str, blur: float = 0.5) -> str:
+def enlarged(maps: Traced, picture: str) -> str:
     """`features.pictures.enlarged`, from one (h, w) map to the picture's size if that differs."""
     graph, one = maps.graph, np.float32(1)
     size = graph.add("Shape", picture, end=2)
     differences = graph.add("ReduceL1", graph.cast(graph.add("Sub", size, maps.shape), np.float32))
     is_same = graph.add("Equal", differences, np.float32(0))
-    rate = graph.add("Where", is_same, np.float32(-1e4), np.float32(-0.5 / blur**2))
+    rate = graph.add("Where", is_same, np.float32(-1e4), np.float32(-0.5 / BLUR**2))
 
     def weights(axis: int) -> Any:
         old, new = maps.shape[axis], graph.cast(graph.add("Gather", size, axis), np.float32)

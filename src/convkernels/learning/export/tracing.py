@@ -14,6 +14,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .graph import Graph
 
+_MANY_ROWS = 16  # from which it pays to gather whole columns, and not one entry at a time
+
 
 class Untraceable(TypeError):
     """Some array code has no form in ONNX."""
@@ -86,6 +88,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def take(self, indices: Any, axis: int) -> "Traced":
         example = self.example.take(_example(indices), axis)
+        if self.ndim == 2 and axis == 1 and example.ndim == 2 and len(self) >= _MANY_ROWS:
+            return self.T.take(indices, 0).T
         return self.then(example, "Gather", _name(self.graph, indices), axis=axis)
 
     def __getitem__(self, key: Any) -> "Traced":
@@ -230,16 +234,14 @@ def _pad(x: Traced, widths: Any, constant_values: float = 0) -> Traced:
 
 
 def _einsum(equation: str, a: Any, b: Any) -> Traced:
-    """Only sums of products over the last axes."""
+    graph, example = _graph([a, b]), np.einsum(equation, _example(a), _example(b))
     operands, kept = equation.split("->")
     left, right = operands.split(",")
-    if left != right or not left.startswith(kept):
-        raise Untraceable(f"the einsum {equation} has no form in ONNX here; use @")
-    axes = tuple(range(len(kept) - len(left), 0))
-    if a is b:
-        example = np.einsum(equation, a.example, a.example)
-        return a.then(example, "ReduceSumSquare", _integers(axes), keepdims=False)
-    return (a * b).sum(axes)
+    if a is b and left == right != kept and left.startswith(kept):  # which is far quicker
+        axes = _integers(range(len(kept) - len(left), 0))
+        return a.then(example, "ReduceSumSquare", axes, keepdims=False)
+    names = [_name(graph, each, example.dtype) for each in (a, b)]
+    return Traced(graph, graph.add("Einsum", *names, equation=equation), example)
 
 
 def _norm(x: Traced, axis: int, keepdims: bool = False) -> Traced:

@@ -1,7 +1,7 @@
 """What every kernel can do."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -55,6 +55,14 @@ class Kernel(ABC):
     @abstractmethod
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
         """Return the matrix that multiplies a solution's weights."""
+
+    def cross_of_batch(self, batch: Pictures, basis: np.ndarray) -> Any:
+        """Return `cross` for a batch of pictures, by array code that can be traced for export."""
+        self.require_pictures("be exported")
+        raise ValueError(
+            "an exact kernel cannot be exported, since it compares every pixel with every training "
+            "picture's; fit with the network 'auto', or give this network a rank"
+        )
 
     @abstractmethod
     def prior(self, points: np.ndarray, runtime: Runtime, joint: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The linear kernel on a named network's explicit features, which approximates its exact one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,9 @@ class Linear(Kernel):
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
         return self.rows(points, runtime)
+
+    def cross_of_batch(self, batch: Pictures, basis: np.ndarray) -> Any:
+        return self.features(batch)
 
     def prior(self, points: np.ndarray, runtime: Runtime, joint: bool) -> np.ndarray:
         rows = self.rows(points, runtime)
