@@ -16,7 +16,7 @@ nav:
       - From a folder to a checked model: tutorials/classify.md
       - From good parts to heat maps: tutorials/inspect.md
       - From the paper's equations to its table: tutorials/paper.md
-  - Guides: [guides/pictures.md, guides/data.md, guides/large-runs.md]
+  - Guides: [guides/pictures.md, guides/data.md, guides/deploy.md, guides/large-runs.md]
   - Research:
       - research/auto.md
       - research/networks.md
@@ -30,7 +30,7 @@ nav:
       - reference/formats.md
       - reference/performance.md
       - CHANGELOG.md
-  - Contributing: [contributing/architecture.md, contributing/engine.md]
+  - Contributing: [contributing/architecture.md, contributing/features.md, contributing/engine.md]
 
 validation:
   omitted_files: warn

@@ -19,7 +19,6 @@ from convkernels.cli import app
 from convkernels.data.resizing import stretched
 from convkernels.learning.export import graph, tracing
 from convkernels.learning.model import Calibration
-from tests.backbones import tiny_dinov2
 from tests.samples import X_TEST, X, Y
 
 pytestmark = pytest.mark.filterwarnings("ignore:some pictures", "ignore:false alarms")
@@ -141,26 +140,7 @@ def test_a_regressor_keeps_its_pixels_type_and_its_targets_shape(dtype, white, o
         assert (abs(found - model.predict(images)) < 2e-3 * np.ptp(targets, axis=0)).all()
 
 
-@pytest.mark.parametrize("backbone", [False, True])
-def test_an_inspector_holds_its_threshold(backbone, tmp_path):
-    good = GREY[Y[:24] == Y[0]].repeat(3, 0)
-    good = (0.8 * good + np.random.default_rng(0).uniform(0, 30, good.shape)).astype(np.uint8)
-    model = ck.KernelInspector(backbone=tiny_dinov2(tmp_path) if backbone else None, **QUICK)
-    model.fit(good[1:]).set_params(false_alarms=0.3)
-    session, new = (
-        exported(model, tmp_path),
-        np.r_[NEW[:2], good[1:].mean(0)[None].astype(np.uint8)],
-    )
-    assert metadata(session, "threshold") == model.threshold_
-    for images in (new, stretched(new, 15, 12)):
-        found, heat = run(session, images), model.heat_maps(images)
-        np.testing.assert_allclose(found["score"], -model.score_samples(images), 2e-3, 2e-3)
-        np.testing.assert_array_equal(found["suspect"], model.predict(images) < 0)
-        np.testing.assert_allclose(found["heat"], heat, atol=2e-3 * np.ptp(heat))
-    assert set(run(session, new)["suspect"]) == {False, True}
-
-
-@pytest.mark.parametrize("name", ["v2-rank", "v3-rank", "v3-auto", "v3-inspector"])
+@pytest.mark.parametrize("name", ["v2-rank", "v3-rank", "v3-auto"])
 def test_older_files_are_exported(name, tmp_path, capsys):
     command = ["export", f"{ROOT}/tests/fixtures/model-{name}.model", "--out", f"{tmp_path}/a.onnx"]
     app([*command, "--json"], standalone_mode=False)

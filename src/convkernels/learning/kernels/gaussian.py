@@ -37,14 +37,14 @@ class Gaussian(Kernel):
     has_evidence = forgets_pictures = True
 
     def __str__(self) -> str:
-        parts = "; ".join(f"{part.share:.0%} {part}" for part in self.parts)
+        parts = "; ".join(f"{part.share:.0%} {part}" for part in self._in_use.values())
         bits = ", in 8 bits" * bool(self.parts[0].turn)
         return f"Approximate kernel with symmetry {self.group!r}{bits}: {parts}"
 
     @property
     def brief(self) -> str:
         shares: defaultdict[str, float] = defaultdict(float)
-        for part in self.parts:
+        for part in self._in_use.values():
             shares[part.block.source] += part.share
         sources = ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
         return f"Approximate kernel with symmetry {self.group!r}, on the features {sources}"
@@ -56,6 +56,11 @@ class Gaussian(Kernel):
     @property
     def has_backbone(self) -> bool:
         return any(isinstance(part.block, Means) for part in self.parts)
+
+    @property
+    def _in_use(self) -> dict[str, Part]:
+        """The parts that have a share, by their fields' names. The others are kept in reserve."""
+        return {str(k): part for k, part in enumerate(self.parts) if part.share}
 
     @cached_property
     def record(self) -> np.dtype:
@@ -109,7 +114,7 @@ class Gaussian(Kernel):
         return lambda others: in_batches(band, others, _BAND, renderer.threads)
 
     def _against(self, points: np.ndarray, renderer: Renderer) -> Callable[[Any], Any]:
-        parts = {str(k): part for k, part in enumerate(self.parts) if part.share}
+        parts = self._in_use
         multiply = {name: renderer.multiplier(points[name]["values"]) for name in parts}
 
         def band(others: Any) -> Any:
@@ -125,8 +130,8 @@ class Gaussian(Kernel):
 
     def cross_of_batch(self, batch: Pictures, basis: np.ndarray) -> Any:
         renderer, points = batch.renderer, {}
-        for k, part in enumerate(self.parts):
-            points[str(k)] = part.fields(part.vectors(batch.of(part.block), renderer), renderer)
+        for name, part in self._in_use.items():
+            points[name] = part.fields(part.vectors(batch.of(part.block), renderer), renderer)
         return self._against(basis, renderer)(points)
 
     def cross(self, points: np.ndarray, basis: np.ndarray, runtime: Runtime) -> np.ndarray:
@@ -142,10 +147,8 @@ class Gaussian(Kernel):
         return result
 
     def evidence(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        pictures, parts = pictures.on_cpu(), enumerate(self.parts)
-        return np.sum(
-            [part.evidence(pictures, basis[str(k)], weights) for k, part in parts], axis=0
-        )
+        pictures, parts = pictures.on_cpu(), self._in_use.items()
+        return np.sum([part.evidence(pictures, basis[name], weights) for name, part in parts], 0)
 
     @property
     def block_size(self) -> int:
