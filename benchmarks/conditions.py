@@ -52,12 +52,12 @@ def augmented(images, labels, rng, each=3):
 
 
 def video(images, labels, rng, each=8):
-    """Frames of a camera that pans across each picture, so the first and last overlap by half."""
-    angles = rng.uniform(0, 2 * np.pi, len(images))
+    """Frames of a camera that pans across each picture, a twentieth of a frame at a time."""
+    angles = np.arange(len(images)) * 2.4  # each clip keeps its direction when it is shot again
 
     def shoot(subject, frame):
         way = np.array([np.cos(angles[subject]), np.sin(angles[subject])])
-        view = warped(images[subject], 0, 0.7, way * 0.3 * (frame / max(each - 1, 1) - 0.5))
+        view = warped(images[subject], 0, 0.7, way * 0.3 * ((frame + 0.5) / each - 0.5))
         return view + rng.normal(0, 2, view.shape)
 
     return _shots(labels, each, shoot)
