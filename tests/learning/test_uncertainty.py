@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, t
 
 import convkernels as ck
 from convkernels._support.runtime import Runtime
@@ -134,6 +134,51 @@ def test_sets_and_thresholds_keep_their_promises(each):
         caught += (chances > model.threshold_for(1, 0.8)).tolist()
     assert 0.88 < np.mean(covered) < 0.93
     assert 0.775 < np.mean(caught) < 0.85
+
+
+def test_a_threshold_holds_for_all_pictures_when_the_hard_groups_are_the_large_ones():
+    groups = np.r_[:95, np.repeat(range(95, 100), 20)]
+    scores = np.arange(195.0)
+    assert conformal.threshold(scores, groups, 0.1) == 193  # ⌈0.9 · (195 + 20)⌉, and not 90
+    assert conformal.threshold(-scores, groups, 0.1) == -1
+
+
+def test_labels_that_mean_nothing_get_a_half_however_large_the_ridge():
+    rng, labels, found = np.random.default_rng(0), np.arange(20) % 2, []
+    for _ in range(40):
+        model = ck.KernelClassifier("precomputed", alpha=10).fit(
+            1 + clouds(20, rng, share=0)[0], labels
+        )
+        found.append(by_leave_one_out(model._model, Runtime()).accuracy)
+    assert 0.44 < np.mean(found) < 0.56
+
+
+def test_left_out_pictures_count_for_less_than_test_pictures():
+    correct, groups = np.arange(100) < 80, np.arange(100)
+    expected = binomtest(48, 60).proportion_ci(method="wilson")
+    assert interval(correct, groups, np.zeros(100)) == pytest.approx(expected)
+
+
+def test_with_two_pictures_a_class_the_interval_reaches_the_whole_models_accuracy():
+    rng, labels = np.random.default_rng(0), np.arange(800) % 200
+    rows = rng.normal(size=(200, 30))[labels] + rng.normal(0, 0.9, (800, 30))
+    kernel = np.exp(-np.square(rows[:, None] - rows[:400]).sum(axis=2) / 100)
+    model = ck.KernelClassifier("precomputed", alpha=0.1).fit(kernel[:400], labels[:400])
+    result, truth = (
+        by_leave_one_out(model._model, Runtime()),
+        model.score(kernel[400:], labels[400:]),
+    )
+    assert result.accuracy + 0.1 < truth < result.interval[1]
+    assert "probably better" in result.doubts()[0]
+
+
+def test_error_bars_from_few_pictures_are_widened():
+    y = np.random.default_rng(0).normal(size=12)
+    kernel = 1e-6 * (1 + np.eye(12))  # it predicts 0, so the errors are y
+    model = ck.KernelRegressor("precomputed", alpha=1).fit(kernel, y, groups=np.arange(12) // 3)
+    std = model.predict(kernel[:1], return_std=True, prior=[1])[1]
+    student = max(t.ppf(0.975, 3) * np.sqrt(np.mean(y**2)), np.abs(y).max())
+    assert 1.96 * std == pytest.approx(student * (1 + 0.5 / 4**0.5), rel=1e-3)
 
 
 def test_a_rare_class_among_many_pictures_has_all_its_pictures_counted(monkeypatch):

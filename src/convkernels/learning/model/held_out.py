@@ -9,6 +9,7 @@ from ...gp import Solution
 from .examples import Examples
 
 _FEW, _CHEAP = 100, 1000  # groups, among which one moves the mean; and pictures
+_MANY = 200  # groups of a class, of which one more or less turns no vote
 _FAINT = 0.1  # of the typical weight
 
 
@@ -35,11 +36,17 @@ class HeldOut:
     ) -> Self:
         """``solution`` must leave out the groups of these ``examples``."""
         count, groups = len(examples), examples.groups
-        scores, weights = solution.leave_one_out(rows) + offset, 1 / examples.sampling.noise(count)
+        weights, folds = 1 / examples.sampling.noise(count), _folds(examples, rows)
+        leaving = (
+            solution
+            if folds is None
+            else solution.regrouped(replace(examples.sampling, groups=folds))
+        )
+        scores = leaving.leave_one_out(rows) + offset
         if offset.any() and 1 < len(np.unique(groups)) < _FEW and count <= _CHEAP:
             # The prior mean knows each group's own targets too. This is its weight in a score.
             reliance = 1 - solution.left_out_influence(rows).sum(axis=1, keepdims=True)
-            sums = group_sums(np.c_[examples.targets, np.ones(count)], groups, weights)
+            sums = _group_sums(np.c_[examples.targets, np.ones(count)], groups, weights)
             rest = sums.sum(axis=0) - sums[groups[rows]]
             scores += reliance * (rest[:, :-1] / np.maximum(rest[:, -1:], 1e-300) - offset)
         if selection_bias is not None:
@@ -81,7 +88,27 @@ class Calibration:
     closeness: float | None = None  # the kernel with some training picture that the kind exceeds
 
 
-def group_sums(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _folds(examples: Examples, rows: np.ndarray) -> np.ndarray | None:
+    """The groups of these rows, dealt into folds that have one of each class, if that matters.
+
+    Leaving a group out alone makes its class rarer, which turns every doubtful vote against it: on
+    labels that mean nothing, the accuracy falls far under a half. Stratified folds don't.
+    """
+    groups, strata = examples.groups, examples.strata
+    classes, count = len(np.unique(strata[rows])), len(np.unique(groups))
+    # Groups that cut across the classes take about as much from each.
+    is_mixed = np.unique([groups, strata], axis=1).shape[1] > 1.5 * count
+    if classes < 2 or count > _MANY * classes or is_mixed:
+        return None
+    dealt, counts = np.full(len(groups), -1), np.zeros(strata.max() + 1, np.int64)
+    for row in np.random.default_rng(0).permutation(rows[examples.judged()[rows]]):
+        if dealt[groups[row]] < 0:
+            dealt[groups[row]] = counts[strata[row]]
+            counts[strata[row]] += 1
+    return np.where(dealt[groups] < 0, len(groups) + groups, dealt[groups])
+
+
+def _group_sums(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the weighted sum of the rows of each group. The groups are numbered from 0."""
     return np.array([np.bincount(groups, weights * each) for each in values.T]).T
 

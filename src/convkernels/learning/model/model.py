@@ -262,7 +262,7 @@ class Model:
             for batch in spans(len(pictures), size):
                 points = kernel.embed(pictures[batch])
                 cross = kernel.cross(points, self.basis, runtime)
-                found.append([cross @ self.weights + self.offset, self._is_familiar(cross)])
+                found.append([cross @ self.weights + self.offset, self.is_familiar(cross)])
                 if solution:
                     diagonal = (
                         kernel.prior(points, runtime, False) if prior is None else prior[batch]
@@ -279,9 +279,10 @@ class Model:
             prior = kernel.prior(points, runtime, True) if prior is None else prior
             cross = kernel.cross(points, self.basis, runtime)
             covariance = solution.covariance(cross, prior) / solution.scale
-        return Predicted(cross @ self.weights + self.offset, self._is_familiar(cross), covariance)
+        return Predicted(cross @ self.weights + self.offset, self.is_familiar(cross), covariance)
 
-    def _is_familiar(self, cross: np.ndarray) -> np.ndarray:
+    def is_familiar(self, cross: np.ndarray) -> np.ndarray:
+        """Whether each picture has a relative among the training pictures, by its `cross`."""
         closeness = self.familiar.closeness if self.familiar else None
         return cross.max(axis=1) > (np.inf if closeness is None else closeness)
 

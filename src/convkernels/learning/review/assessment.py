@@ -10,7 +10,6 @@ from ..._support.runtime import Runtime
 from ...gp import expected_calibration_error
 from ..model import HeldOut, Model
 from ..model.examples import same_labels
-from ..model.held_out import group_sums
 from .figures import Figures
 from .intervals import interval
 
@@ -42,24 +41,19 @@ class Assessment(Figures):
 
     @classmethod
     def of_left_out(cls, model: Model, held: HeldOut) -> Self:
-        """Leaving a picture out makes its class rarer, which turns doubtful votes against it.
-
-        So each class loses the same share, as in stratified cross-validation. To first order,
-        the scores then lose that share of each class's score times that class's mean residual.
-        """
+        """Return the figures of these left-out training pictures."""
 
         def influence(chosen: np.ndarray, runtime: Runtime) -> np.ndarray:
             return model.solution(runtime).left_out_influence(held.rows[chosen])
 
-        groups, own = np.unique(held.groups, return_inverse=True)[1], held.targets.argmax(axis=1)
-        totals = np.maximum(held.weights @ held.targets, 1e-300)
-        shares = group_sums(held.targets, groups, held.weights)[groups] / totals
-        shares *= held.judged[:, None] * len(held.rows) / len(model.examples.present)
-        lost = np.minimum(shares[np.arange(len(own)), own], 0.5)
-        residuals = (held.targets.T * held.weights) @ (held.targets - held.scores) / totals[:, None]
-        scores = held.scores - ((lost[:, None] - np.minimum(shares, 0.5)) * held.scores) @ residuals
+        _, kinds = np.unique(
+            [held.groups, strata := held.targets.argmax(axis=1)], axis=1, return_inverse=True
+        )
+        own, whole = (np.bincount(each, held.weights)[each] for each in (kinds.ravel(), strata))
+        sampled = len(held.rows) / max(len(model.examples.present), len(held.rows))
+        lost = np.minimum(own / whole * sampled, 0.5) * held.judged
         labels = model.task.labels(held.targets)
-        return cls(model, held.rows, held.groups, None, labels, scores, lost, influence)
+        return cls(model, held.rows, held.groups, None, labels, held.scores, lost, influence)
 
     @property
     def left_out(self) -> bool:
