@@ -48,5 +48,5 @@ def _probes(intake: Intake, size: tuple[int, int]) -> np.ndarray:
     planes = bundled[rng.integers(len(bundled), size=(_PROBES, channels))] / 255
     shades = resized(np.moveaxis(planes, 1, 3), size).clip(0, 1)
     shades = 0.1 + 0.7 * shades + rng.uniform(0, 0.2, shades.shape)
-    pixels, dtype = shades * (intake.peak or 1.0), intake.pixel_type
+    pixels, dtype = intake.least + shades * (intake.peak - intake.least), intake.pixel_type
     return (pixels if dtype.kind == "f" else np.rint(pixels)).astype(dtype)

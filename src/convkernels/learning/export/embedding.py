@@ -22,7 +22,7 @@ def exponential(renderer: Renderer, step: Embed, x: Any) -> Any:
     """Return `steps.embed` of a batch of one."""
     assert step.landmarks is not None
     patches = _patches(step, x)
-    lengths = np.maximum(np.sqrt(np.square(patches).sum(axis=0, keepdims=True)), _SHORTEST)
+    lengths = np.maximum(np.linalg.norm(patches, axis=0, keepdims=True), _SHORTEST)
     if step.basis is not None:
         patches = renderer.put(step.basis.T, x.dtype) @ patches
     gamma, (height, width, _) = step.parameter, step.inputs

@@ -237,16 +237,14 @@ def _einsum(equation: str, a: Any, b: Any) -> Traced:
     graph, example = _graph([a, b]), np.einsum(equation, _example(a), _example(b))
     operands, kept = equation.split("->")
     left, right = operands.split(",")
-    if a is b and left == right != kept and left.startswith(kept):  # which is far quicker
-        axes = _integers(range(len(kept) - len(left), 0))
-        return a.then(example, "ReduceSumSquare", axes, keepdims=False)
+    if left == right != kept and left.startswith(kept):  # which is far quicker
+        return (a * b).sum(tuple(range(len(kept) - len(left), 0)))
     names = [_name(graph, each, example.dtype) for each in (a, b)]
     return Traced(graph, graph.add("Einsum", *names, equation=equation), example)
 
 
 def _norm(x: Traced, axis: int, keepdims: bool = False) -> Traced:
-    example = np.linalg.norm(x.example, axis=axis, keepdims=keepdims)
-    return x.then(example, "ReduceL2", _integers([axis]), keepdims=keepdims)
+    return np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
 
 
 def _sort(x: Traced, axis: int = -1) -> Traced:

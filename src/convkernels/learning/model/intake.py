@@ -25,14 +25,15 @@ class Intake:
     sides: Range | None = None  # the least and most √(H W) of the pictures, as they came
     aspects: Range | None = None  # and of their H / W
     dtype: str | None = None  # of the training pixels. Older files lack it.
+    least: float = 0.0  # the smallest of them
 
     @classmethod
     def of(cls, images: np.ndarray, resizes: bool, sizes: np.ndarray | None) -> Self:
         """``images`` are as the kernel takes them, and ``sizes`` (N, 2) as they were given."""
         sizes = np.array([images.shape[1:3]]) if sizes is None else sizes
         sides, aspects = ((float(x.min()), float(x.max())) for x in _sides_and_aspects(sizes))
-        peak, dtype = float(images.max()), images.dtype.name
-        return cls(images.shape[1:], peak, dtype == "uint8", resizes, sides, aspects, dtype)
+        least, peak, dtype = float(images.min()), float(images.max()), images.dtype.name
+        return cls(images.shape[1:], peak, dtype == "uint8", resizes, sides, aspects, dtype, least)
 
     @property
     def pixel_type(self) -> np.dtype:
