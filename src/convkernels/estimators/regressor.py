@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from .._support.images import without_tensors
 from .._support.warnings import warn
 from ..learning.model import Examples
+from ..learning.review.decisions import prediction_intervals
 from ..learning.tasks import Values
 from .base import KernelEstimator
 
@@ -21,7 +22,8 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         """Learn the measurements ``y``, of shape (N,) or (N, k), from the images ``X``.
 
         ``sample_weight`` and ``groups`` are as for `KernelClassifier.fit`. The prior mean is that
-        of ``y`` with the network "auto", and otherwise 0.
+        of ``y`` with the network "auto", and otherwise 0. "auto" may fit the square roots, predicts
+        no negative value if ``y`` has none, and sets an absurd value aside with a warning.
         """
         return self._fit(X, self._examples(y, sample_weight, groups))
 
@@ -67,23 +69,34 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         prior = self._prior(prior, len(pictures), return_cov)
         if return_std:
             predicted = model.predict(pictures, True, prior)
-            deviations = model.deviations(predicted, amplitude)
-            spread = np.sqrt(np.mean(deviations**2, axis=1))
-            scales = np.mean(deviations**2, axis=0)
+            variances = model.deviations(predicted, amplitude) ** 2
         else:
             predicted = model.predict_jointly(pictures, prior)
-            each = model.output_scales(predicted, amplitude)
-            roots, scales = np.sqrt(each.mean(axis=1)), each.mean(axis=0)
-            noise = model.noise * model.method.noisy * np.eye(len(pictures))
-            spread = (np.asarray(predicted.variances) + noise) * np.outer(roots, roots)
+            variances = model.output_scales(predicted, amplitude)
+        scales = variances.mean(axis=0)
         spreads = np.sqrt(scales / scales.mean()) if scales.any() else np.ones(len(scales))
         if per_output is None and (per_output := bool(spreads.min() < 0.5 or spreads.max() > 2)):
             warn(
                 "the outputs differ in scale, so each has its own error bars, on a last axis; pass "
                 "per_output=True to get that shape always"
             )
-        own = spread[..., None] * spreads ** (1 + return_cov) if per_output else spread
-        return self._like_y(predicted.scores), own
+        spread = np.sqrt(variances if per_output else variances.mean(axis=1, keepdims=True))
+        if return_cov:
+            noise = model.noise * model.method.noisy * np.eye(len(pictures))
+            products = spread * spread[:, None]
+            spread = (np.asarray(predicted.variances) + noise)[..., None] * products
+        return self._like_y(predicted.scores), spread if per_output else spread[..., 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, prior: Any = None) -> np.ndarray:
+        """Return a low and a high value, between which a new measurement lies that often.
+
+        The shape is (M, 2), or (M, outputs, 2). The intervals are conformal, from the training
+        images' left-out errors, and their width follows the size of the prediction. ``prior`` is as
+        for `predict`.
+        """
+        pictures, model = self._pictures(X), self._model
+        predicted = model.predict(pictures, True, self._prior(prior, len(pictures), False))
+        return self._like_y(prediction_intervals(model, predicted, coverage, pictures.runtime))
 
     def leave_one_out(self) -> np.ndarray:
         """Return what each training image gets from a model of the other groups, shaped like y."""

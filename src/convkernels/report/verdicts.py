@@ -41,14 +41,15 @@ def of_test(result: Assessment) -> str:
 
 def _verdict(result: Assessment | Errors, how: str, steps: list[str]) -> str:
     doubts = [*filter(None, [result.scenes()]), *result.doubts()]
+    low, high = result.interval
     if isinstance(result, Errors):
         headline = f"The model is typically off by {result.rmse:.3g}."
         detail = (
-            f"That is the root mean square error, measured {how}. Always guessing the mean would "
-            f"be off by {result.values.std():.3g}. R² is {result.r2:.3f}, where 1 is perfect."
+            f"That is the root mean square error, measured {how}. On new pictures, expect "
+            f"{low:.3g} to {high:.3g} (95% interval). Always guessing the mean would be off by "
+            f"{result.values.std():.3g}. R² is {result.r2:.3f}, where 1 is perfect."
         )
         return markup.verdict(headline, detail, doubts, steps)
-    low, high = result.interval
     headline = f"The model labels {result.accuracy:.1%} of pictures correctly."
     detail = (
         f"The accuracy is {result.accuracy:.1%}, measured {how}. On new pictures, expect "

@@ -96,7 +96,7 @@ def of(model: Model | Inspector) -> Outputs:
 
 def _cross_and_scores(model: Model, batch: Pictures) -> tuple[Any, Any]:
     cross = model.kernel.cross_of_batch(batch, model.basis)
-    return cross, cross @ model.weights + model.offset
+    return cross, model.as_scores(cross @ model.weights)
 
 
 def _range(values: np.ndarray, axis: int | None = None) -> Any:

@@ -37,7 +37,7 @@ def add(
     old = replace(model.examples, task=task, digests=relatives.digests)
     old = replace(old, targets=_widened(old.targets, own, count))
     more = replace(more, targets=_widened(more.targets, theirs, count), digests=digests(images))
-    examples, fresh = _corrected(old, more)
+    examples, fresh = _corrected(replace(old, withheld=None), more)
 
     pictures, small, bank = Pictures(images[fresh], runtime), model.thumbnails, model.memory_bank
     with showing(runtime.progress):
@@ -58,11 +58,20 @@ def add(
             replace(model.method, selection_bias=bias),
             examples.with_copies_found(relatives),
         )
-        method = recipe_of(kernel).readjusted(method, examples, points, runtime)
+        examples = (recipe := recipe_of(kernel)).screened(examples, _names(examples, names, fresh))
+        method = recipe.readjusted(method, examples, points, runtime)
         grown = Model.solve(method, model.intake, examples, points, runtime)
     return grown.having(
         memory_bank=bank, thumbnails=small, parameters=model.parameters, relatives=relatives
     )
+
+
+def _names(examples: Examples, names: Any, fresh: np.ndarray) -> Any:
+    """Those of all the pictures, from the added files'. A model may have forgotten its own."""
+    if examples.names is not None or names is None:
+        return examples.names
+    old = [f"picture {row}" for row in range(len(examples) - len(fresh))]
+    return old + [names[row] for row in fresh]
 
 
 def _relatives_of_older(model: Model, runtime: Runtime) -> Relatives:

@@ -57,7 +57,7 @@ class Job:
         assert self.examples is not None
         pictures, runtime = self.train, self.runtime
         with showing(runtime.progress), blas_limit(thread_count(runtime.n_jobs)):
-            examples, relatives = self.examples, None
+            examples, relatives = self.recipe.screened(self.examples, names), None
             if examples.copies is None:
                 relatives = Relatives.among(pictures, names, self.request.find_copies)
                 examples = examples.with_copies_found(relatives)

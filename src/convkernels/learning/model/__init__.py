@@ -5,5 +5,16 @@ from .held_out import Calibration, HeldOut
 from .intake import Intake
 from .model import Method, Model, Predicted
 from .task import Task
+from .warp import Warp
 
-__all__ = ["Calibration", "Examples", "HeldOut", "Intake", "Method", "Model", "Predicted", "Task"]
+__all__ = [
+    "Calibration",
+    "Examples",
+    "HeldOut",
+    "Intake",
+    "Method",
+    "Model",
+    "Predicted",
+    "Task",
+    "Warp",
+]

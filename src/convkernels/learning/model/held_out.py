@@ -86,6 +86,7 @@ class Calibration:
     temperature: float = 1.0  # of a classifier's probabilities
     scales: np.ndarray | None = None  # of each output's variances; by default the likeliest
     closeness: float | None = None  # the kernel with some training picture that the kind exceeds
+    variances: np.ndarray | None = None  # of a regressor's left-out errors, at a scale of 1
 
 
 def _folds(examples: Examples, rows: np.ndarray) -> np.ndarray | None:

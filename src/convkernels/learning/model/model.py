@@ -21,7 +21,9 @@ from ..solvers import Problem, planner
 from .examples import Examples
 from .held_out import Calibration, HeldOut, typical_weight
 from .intake import Intake
+from .spread import Spread
 from .task import Task
+from .warp import Warp, decoded
 
 _BATCH_VALUES, _BATCH_PICTURES = 25_000_000, 512  # of `Kernel.cross` at a time
 _MAPS = 16  # of evidence at a time
@@ -40,6 +42,15 @@ class Method:
     # What each picture's left-out scores gain if it has no say in choosing the method either. On
     # the whole that makes them worse, by as much as the choosing flatters them.
     selection_bias: np.ndarray | None = None
+    # The weights, the prior mean and the selection bias are on its scale, and scores are not.
+    # With one, error bars also follow the size of the prediction.
+    warp: Warp | None = None
+
+    def as_fitted(self, examples: Examples) -> Examples:
+        """Return the examples with the targets that the weights are fitted to."""
+        if self.warp is None:
+            return examples
+        return replace(examples, targets=self.warp.encode(examples.targets))
 
 
 class Predicted(NamedTuple):
@@ -82,8 +93,9 @@ class Model:
         runtime: Runtime,
     ) -> Self:
         """Find the weights for these points, and calibrate on the left-out scores."""
-        offset = examples.task.centre(examples) * method.centred
-        problem = _problem(points, examples, offset, method.alpha, runtime)
+        fitted = method.as_fitted(examples)
+        offset = examples.task.centre(fitted) * method.centred
+        problem = _problem(points, fitted, offset, method.alpha, runtime)
         solver = planner.plan(method.kernel, problem)
         solution = solver.solve()
         model = cls(
@@ -112,9 +124,7 @@ class Model:
         if not len(rows := held.rows[self.examples.has_relatives[held.rows]]):
             return None
         solution = self.solution(runtime, guesses=False)
-        own = HeldOut.of(
-            solution, certain, self.offset, None, rows
-        )  # relatives outweigh the choice
+        own = self._left_out(solution, certain, None, rows)  # relatives outweigh the choice
         both = replace(held.updated(own), groups=held.groups), held
         helped, alone = (
             np.sum(x.squared_errors() / self.task.units(held.targets) ** 2) for x in both
@@ -208,7 +218,9 @@ class Model:
         """
         if "solution" not in self._memo:
             ridge, points = self.alpha + self.jitter, self.training_points()
-            problem = _problem(points, self.examples, self.offset, ridge, runtime)
+            problem = _problem(
+                points, self.method.as_fitted(self.examples), self.offset, ridge, runtime
+            )
             with showing(runtime.progress):
                 solver = planner.with_basis(self.kernel, problem, self.landmarks)
                 self._memo["solution"] = solver.solve()
@@ -222,15 +234,26 @@ class Model:
         if among is None and self.calibration.held:
             return self.calibration.held
         among = self.examples.present if among is None else among
-        known = self.offset, self.method.selection_bias, among[rows_to_leave_out(len(among))]
-        return HeldOut.of(self.solution(runtime), self.examples, *known)
+        rows, bias = among[rows_to_leave_out(len(among))], self.method.selection_bias
+        return self._left_out(self.solution(runtime), self.examples, bias, rows)
+
+    def _left_out(
+        self, solution: Solution, examples: Examples, bias: np.ndarray | None, rows: np.ndarray
+    ) -> HeldOut:
+        held = HeldOut.of(solution, self.method.as_fitted(examples), self.offset, bias, rows)
+        scores = decoded(self.method.warp, held.scores)
+        return replace(held, scores=scores, targets=examples.targets[rows])
+
+    def as_scores(self, sums: Any) -> Any:
+        """Return the scores, from sums of weights times kernels. This is array code."""
+        return decoded(self.method.warp, sums + self.offset)
 
     def leave_one_out(
         self, runtime: Runtime, rows: np.ndarray | None = None, guesses: bool = True
     ) -> np.ndarray:
         """Return training pictures' scores, each from a model fitted on all the other groups."""
         with showing(runtime.progress):
-            return self.solution(runtime, guesses).leave_one_out(rows) + self.offset
+            return self.as_scores(self.solution(runtime, guesses).leave_one_out(rows))
 
     def novelty(self, runtime: Runtime) -> MemoryBank:
         """What gives the novelty scores. A model that holds pictures makes it on first use."""
@@ -243,7 +266,7 @@ class Model:
     def scores(self, pictures: Pictures) -> np.ndarray:
         """Return the predictive mean, of shape (M, outputs)."""
         with showing(pictures.runtime.progress):
-            return self.kernel.scores(pictures, self.basis, self.weights) + self.offset
+            return self.as_scores(self.kernel.scores(pictures, self.basis, self.weights))
 
     def cross(self, pictures: Pictures) -> np.ndarray:
         return self.kernel.cross(self.kernel.embed(pictures), self.basis, pictures.runtime)
@@ -262,7 +285,7 @@ class Model:
             for batch in spans(len(pictures), size):
                 points = kernel.embed(pictures[batch])
                 cross = kernel.cross(points, self.basis, runtime)
-                found.append([cross @ self.weights + self.offset, self.is_familiar(cross)])
+                found.append([self.as_scores(cross @ self.weights), self.is_familiar(cross)])
                 if solution:
                     diagonal = (
                         kernel.prior(points, runtime, False) if prior is None else prior[batch]
@@ -279,7 +302,7 @@ class Model:
             prior = kernel.prior(points, runtime, True) if prior is None else prior
             cross = kernel.cross(points, self.basis, runtime)
             covariance = solution.covariance(cross, prior) / solution.scale
-        return Predicted(cross @ self.weights + self.offset, self.is_familiar(cross), covariance)
+        return Predicted(self.as_scores(cross @ self.weights), self.is_familiar(cross), covariance)
 
     def is_familiar(self, cross: np.ndarray) -> np.ndarray:
         """Whether each picture has a relative among the training pictures, by its `cross`."""
@@ -304,13 +327,27 @@ class Model:
 
     def output_scales(self, predicted: Predicted, amplitude: float | None = None) -> np.ndarray:
         """Return (M, outputs) factors for the variances: the fitted ones, or else ``amplitude``."""
-        familiar = predicted.familiar
         if amplitude is not None:
-            return np.full((len(familiar), len(self.offset)), real("amplitude", amplitude, 0))
-        usual = self.calibration.scales
-        usual = self._memo["solution"].scales if usual is None else usual
-        near = self.familiar.scales if self.familiar else None
-        return np.where(familiar[:, None], usual if near is None else near, usual)
+            scales = np.full(predicted.scores.shape, real("amplitude", amplitude, 0))
+        else:
+            scales = self._fitted_scales(self.calibration, predicted.scores)
+            if self.familiar and self.familiar.scales is not None:
+                near = self._fitted_scales(self.familiar, predicted.scores)
+                scales = np.where(predicted.familiar[:, None], near, scales)
+        if self.method.warp is None:
+            return scales
+        variances = np.asarray(predicted.variances)
+        variances = (variances if variances.ndim == 1 else variances.diagonal()) + self.noise
+        deviations = np.sqrt(variances[:, None] * scales)
+        return scales * self.method.warp.slopes(predicted.scores, deviations) ** 2
+
+    def _fitted_scales(self, calibration: Calibration, scores: np.ndarray) -> np.ndarray:
+        if calibration.scales is None:
+            return np.broadcast_to(self._memo["solution"].scales, scores.shape)
+        if self.method.warp is None or calibration.held is None:
+            return np.broadcast_to(calibration.scales, scores.shape)
+        spread = Spread.of(calibration.held, calibration.variances, self.method.warp)
+        return calibration.scales * spread.at(scores) ** 2
 
     def deviations(self, predicted: Predicted, amplitude: float | None = None) -> np.ndarray:
         """Return the standard deviation of each score, with the noise if the method counts it."""

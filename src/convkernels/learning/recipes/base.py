@@ -46,6 +46,11 @@ class Recipe(ABC):
     def intake(cls, images: np.ndarray, resizes: bool, sizes: np.ndarray) -> Intake:
         return Intake.of(images, resizes, sizes)
 
+    @classmethod
+    def screened(cls, examples: Examples, names: Any) -> Examples:
+        """Return the examples with those withheld that would ruin a fit. ``names`` may be None."""
+        return examples
+
     @abstractmethod
     def select(self, examples: Examples) -> Method:
         """Settle all that the request leaves open."""

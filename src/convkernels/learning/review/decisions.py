@@ -1,5 +1,6 @@
-"""From probabilities to decisions at a stated risk, by the training pictures' left-out scores."""
+"""Sets, intervals and thresholds at a stated risk, by the training pictures' left-out scores."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from ..._support.checks import real
 from ..._support.runtime import Runtime
 from ..._support.warnings import warn
-from ..model import HeldOut, Model, Predicted, conformal
+from ..model import Calibration, HeldOut, Model, Predicted, conformal
 from ..model.examples import same_labels
+from ..model.spread import Spread
+from ..model.warp import decoded, encoded
 
 _ENOUGH = 200  # left-out pictures of a class, for its threshold
 
@@ -35,6 +38,39 @@ def prediction_sets(
         least[predicted.familiar] = _least(model, model.familiar.held, True, risk)
     chances = model.probabilities(*predicted[:2])
     return (chances >= least[:, None]) | (chances == chances.max(axis=1, keepdims=True))
+
+
+def prediction_intervals(
+    model: Model, predicted: Predicted, coverage: float, runtime: Runtime
+) -> np.ndarray:
+    """Return (M, outputs, 2) lows and highs, between which each true value lies that often.
+
+    If the pictures show too few scenes, the interval for a new one has no bounds.
+    """
+    risk, held, warp = 1 - share("coverage", coverage), model.held_out(runtime), model.method.warp
+    _check_enough(f"a coverage of {coverage:g}", "in training", held.certain, risk)
+    reach = _reach(model, replace(model.calibration, held=held), predicted, risk)
+    if model.familiar and predicted.familiar.any():
+        near = _reach(model, model.familiar, predicted, risk)
+        reach = np.where(predicted.familiar[:, None] & np.isfinite(near), near, reach)
+    if np.isinf(reach).any():
+        warn(
+            f"the training pictures show only {len(np.unique(held.groups))} scenes or sets of "
+            "copies, so the interval for a new one has no bounds; ask for less coverage"
+        )
+    centres = encoded(warp, predicted.scores)
+    return np.stack([decoded(warp, centres - reach), decoded(warp, centres + reach)], axis=2)
+
+
+def _reach(model: Model, calibration: Calibration, predicted: Predicted, risk: float) -> np.ndarray:
+    """Half of each interval's width, on the scale that was fitted."""
+    assert calibration.held
+    variances, deviations = None, np.ones(1)
+    if calibration.variances is not None and predicted.variances is not None:
+        variances, deviations = calibration.variances, np.sqrt(predicted.variances + model.noise)
+    spread = Spread.of(calibration.held, variances, model.method.warp)
+    multiples = [conformal.threshold(x, calibration.held.groups, risk) for x in spread.ratios.T]
+    return np.asarray(multiples * spread.at(predicted.scores) * deviations[:, None])
 
 
 def catching(model: Model, label: Any, recall: float, runtime: Runtime) -> Catch:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .figures import Figures
+from .intervals import error_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,11 @@ class Errors(Figures):
         return float(np.sqrt(np.mean((self.values - self.predicted) ** 2)))
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval for the root mean square error on new pictures."""
+        return error_interval(np.square(self.values - self.predicted), self.groups)
+
+    @property
     def r2(self) -> float:
         return _r2(self.values, self.predicted)
 
@@ -35,7 +41,9 @@ class Errors(Figures):
         return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
 
     def __str__(self) -> str:
-        return f"error {self.rmse:.3g} (root mean square), R² {self.r2:.3f}"
+        low, high = self.interval
+        error = f"error {self.rmse:.3g} (root mean square; 95% interval {low:.3g} to {high:.3g})"
+        return f"{error}, R² {self.r2:.3f}"
 
     def lines(self) -> list[str]:
         return [f"Always guessing the mean would err by {self.values.std():.3g}."]
@@ -44,7 +52,8 @@ class Errors(Figures):
         return _r2(targets[:, 0], scores[:, 0])
 
     def _numbers(self) -> dict[str, Any]:
-        return {"r2": self.r2, "rmse": self.rmse, "spread": float(self.values.std())}
+        errors = {"rmse": self.rmse, "interval": self.interval}
+        return {"r2": self.r2} | errors | {"spread": float(self.values.std())}
 
 
 def _r2(values: np.ndarray, predicted: np.ndarray) -> float:

@@ -131,7 +131,8 @@ def _smaller_fits(model: Model, runtime: Runtime) -> list[tuple[int, np.ndarray,
         return []
     rows = np.sort(np.random.default_rng(0).permutation(model.examples.present)[:_CURVE])
     kernel = model.kernel.prior(model.points[rows], runtime, True).astype(float)
-    targets, sampling = model.examples.targets[rows] - model.offset, model.examples.sampling[rows]
+    examples, sampling = model.examples[rows], model.examples.sampling[rows]
+    targets = model.method.as_fitted(examples).targets - model.offset
     ridge, found = max(model.alpha + model.jitter, 1e-4), []
     for pieces in (8, 4, 2):  # each piece is a set of its own, so that every picture is scored
         if sampling.numbers(len(rows)).max() + 1 >= 3 * pieces:
@@ -139,7 +140,7 @@ def _smaller_fits(model: Model, runtime: Runtime) -> list[tuple[int, np.ndarray,
             for own in (np.flatnonzero(folds == k) for k in range(pieces)):
                 block = kernel[np.ix_(own, own)]
                 scores[own] -= left_out_residuals(block, targets[own], ridge, sampling[own])
-            found.append((len(rows) // pieces, targets, scores))
+            found.append((len(rows) // pieces, examples.targets, model.as_scores(scores)))
     return found
 
 

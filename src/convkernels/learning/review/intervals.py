@@ -1,4 +1,4 @@
-"""The 95% interval for an accuracy."""
+"""The 95% intervals for an accuracy, and for a root mean square error."""
 
 import numpy as np
 
@@ -23,6 +23,20 @@ def interval(
         return _wilson(correct, groups, weights, 1)
     low, high = _wilson(correct, groups, weights, _LEFT_OUT_WORTH)
     return low, 1 - (1 - high) ** (1 / (1 - float(np.average(lost, weights=weights))))
+
+
+def error_interval(squares: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """For these left-out squared errors. Their mean is taken for a χ² of the same variance."""
+    from scipy.special import chdtri  # slow to import, and predicting has no need of it
+
+    if not (mean := float(squares.mean())):
+        return 0.0, 0.0
+    index = np.unique(groups, return_inverse=True)[1]
+    variance = np.sum(np.bincount(index, squares / mean - 1) ** 2) / len(squares) ** 2
+    # A sample tends to miss the rare large errors, so each group counts for one normal at most.
+    freedom = max(2 / max(variance, 2 / (index.max() + 1)) * _LEFT_OUT_WORTH, 1)
+    low, high = np.sqrt(mean * freedom / chdtri(freedom, [0.025, 0.975]))
+    return float(low), float(high)
 
 
 def _wilson(

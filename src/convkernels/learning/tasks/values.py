@@ -11,6 +11,7 @@ from ...data.measurements import check_unit
 from ...gp import Solution
 from ..model import Calibration, Examples, HeldOut, Model, Predicted, Task
 from ..model.held_out import typical_weight
+from ..model.spread import Spread
 from ..review.errors import Errors
 from ..review.prediction import numbered
 
@@ -60,12 +61,18 @@ class Values(Task):
         return merged
 
     def calibrate(self, held: HeldOut, solution: Solution, model: Model) -> Calibration:
+        sampling, ridge = model.examples.sampling, solution.alpha + solution.jitter
+        # A new picture has no weight, so the errors are measured against one noise for all.
+        variances = np.maximum(solution.left_out_variances(held.rows) - ridge / held.weights, 0)
+        variances = np.maximum(variances + ridge / typical_weight(sampling.weights), 1e-300)
         # The likelihood takes a group's pictures for independent, and can't know of the choosing.
-        sampling = model.examples.sampling
         if (sampling.groups is None and not model.method.noisy) or len(set(held.groups)) < 2:
-            return Calibration(held)
-        noise = (solution.alpha + solution.jitter) / typical_weight(sampling.weights)
-        return Calibration(held, scales=_scales(held, solution, noise))
+            return Calibration(held, variances=variances)
+        if model.method.warp is None:
+            squares = np.square(held.scores - held.targets) / variances[:, None]
+        else:
+            squares = np.square(Spread.of(held, variances, model.method.warp).ratios)
+        return Calibration(held, scales=_scales(held, squares), variances=variances)
 
     def assess(self, model: Model, held: HeldOut) -> Errors:
         return Errors(model, held.rows, held.groups, None, held.targets[:, 0], held.scores[:, 0])
@@ -82,17 +89,14 @@ class Values(Task):
         return columns
 
 
-def _scales(held: HeldOut, solution: Solution, noise: float) -> np.ndarray:
-    """Each output's factor for its variances, so that with ``noise`` they cover these errors.
+def _scales(held: HeldOut, squares: np.ndarray) -> np.ndarray:
+    """Each output's factor for its variances, from the squared errors over those variances.
 
-    A new picture has no weight, so the errors are measured against one noise for all. The factor
-    allows for being estimated from few groups, as Student's t does, and for heavy tails.
+    It allows for being estimated from few groups, as Student's t does, and for heavy tails.
     """
     from scipy.special import stdtrit  # slow to import, and predicting has no need of it
 
-    count, own = len(np.unique(held.groups)), (solution.alpha + solution.jitter) / held.weights
-    variances = np.maximum(solution.left_out_variances(held.rows) - own, 0) + noise
-    squares = np.square(held.scores - held.targets) / np.maximum(variances, 1e-300)[:, None]
+    count = len(np.unique(held.groups))
     weights, order = held.loss_weights(), np.argsort(squares, axis=0)
     beyond = np.cumsum(weights[order], axis=0) >= 0.95 * weights.sum()
     tail = np.where(beyond, np.sort(squares, axis=0), np.inf).min(axis=0)

@@ -13,6 +13,7 @@ from ...model import Examples, Method
 from ...request import Request
 from . import settings, symmetry, widths
 from .candidates import Candidate, learn_sources, prior_shares, symmetries_for, tried
+from .measurements import warp_for
 from .sample import Sample, stratified
 from .survey import Start, Survey
 from .widening import best_to_widen, handicap, ridge_for_many, widened
@@ -22,11 +23,14 @@ def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
     """Survey a sample of the pictures, and settle all that the request leaves open."""
     rows, count = stratified(examples, _room(pictures), request.seed), len(examples.present)
     sample = pictures if len(rows) == len(pictures) else pictures[rows]
-    known, wide_share = Sample.of(examples, rows), widths.wide_share(count)
-
     candidates, kernels = tried(request, sample, examples[rows])
-    survey = _survey(request, candidates, kernels, known, wide_share)
+    wide_share, warp = widths.wide_share(count), None
+    survey = _survey(request, candidates, kernels, examples.task.has_deviations, wide_share)
     with blas_limit(1):  # on matrices this small, NumPy's and SciPy's threads collide
+        if examples.task.has_deviations:
+            warp = warp_for(examples, rows, survey.at_the_start())
+            examples = replace(examples, targets=warp.encode(examples.targets))
+        known = Sample.of(examples, rows)
         group, shares, flattening, ridge = verdict = survey.judge(known)
         selection_bias = np.zeros(examples.targets.shape, np.float32)
         selection_bias[rows] = (1 - wide_share) * survey.selection_bias(verdict, examples, rows)
@@ -49,7 +53,7 @@ def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
         if wide_share and request.alpha in (None, "auto"):
             ridge = ridge_for_many(plain, known, count)
         kernel = _rounded_if_harmless(kernel, plain, sample, known, ridge)
-    return Method(kernel, ridge, centred=True, noisy=True, selection_bias=selection_bias)
+    return Method(kernel, ridge, centred=True, noisy=True, selection_bias=selection_bias, warp=warp)
 
 
 def unlabelled(request: Request, pictures: Pictures) -> Gaussian:
@@ -92,7 +96,7 @@ def _survey(
     request: Request,
     candidates: dict[str, list[Candidate]],
     kernels: dict[str, np.ndarray],
-    known: Sample,
+    measures: bool,
     wide_share: float,
 ) -> Survey:
     listed = next(iter(candidates.values()))
@@ -105,7 +109,7 @@ def _survey(
     plain = [bool(r and not r.window) for r in (each.source.resolution for each in listed)]
     starts = [
         Start(shares, np.where(plain, 1.0, factor), penalty)
-        for factor in (settings.SURVEY.flattenings if known.classes is None else [1.0])
+        for factor in (settings.SURVEY.flattenings if measures else [1.0])
         for shares, penalty in priors
     ]
     alpha = None if request.alpha in (None, "auto") else float(request.alpha)

@@ -21,6 +21,7 @@ from ...request import Request
 from ...solvers import Problem, plan
 from ..base import Recipe
 from . import choice, settings, widths
+from .measurements import without_absurd
 from .symmetry import woken_if_needed
 
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
@@ -45,6 +46,10 @@ class AutoRecipe(Recipe):
     def size_for(cls, shape: tuple[int, ...]) -> tuple[int, int]:
         return shrunk(shape[1:], widths.finest_side(shape[0]))
 
+    @classmethod
+    def screened(cls, examples: Examples, names: Any) -> Examples:
+        return without_absurd(examples, names) if examples.task.has_deviations else examples
+
     def select(self, examples: Examples) -> Method:
         choose = partial(choice.choose, self.request, self.train, examples)
         return self._kept(partial(self._identity, examples), choose, None)
@@ -55,7 +60,8 @@ class AutoRecipe(Recipe):
     ) -> Method:
         assert isinstance(method.kernel, Gaussian)
         kernel = woken_if_needed(method.kernel, points, examples.for_choosing, runtime)
-        return replace(method, kernel=kernel)
+        warp = method.warp and method.warp.admitting(examples.targets[examples.present])
+        return replace(method, kernel=kernel, warp=warp)
 
     def features(self) -> Gaussian:
         return choice.unlabelled(self.request, self.train)

@@ -73,13 +73,17 @@ class Sample(NamedTuple):
     def error(self, residuals: np.ndarray) -> float:
         return float(self.loss_weights @ np.square(residuals).sum(axis=1))
 
+    def ridges(self, spectrum: Spectrum, steps: int = 2) -> np.ndarray:
+        """The ridges to try, in so many steps a decade."""
+        ridges = self.unit * settings.SURVEY.least_ridge * 10 ** np.arange(0, 5.51, 1 / steps)
+        return np.maximum(ridges, -2 * spectrum.values[0])  # above the rounding
+
     def errors(self, kernel: np.ndarray, steps: int = 2) -> tuple[np.ndarray, np.ndarray]:
         """Ridges in so many steps a decade, and the error with each."""
         if not self.loss_weights.any():
             return np.array([settings.SURVEY.least_trial_ridge * self.unit]), np.zeros(1)
         spectrum = Spectrum(kernel.astype(float) + CONSTANT, self.targets, self.sampling)
-        ridges = self.unit * settings.SURVEY.least_ridge * 10 ** np.arange(0, 5.51, 1 / steps)
-        ridges = np.maximum(ridges, -2 * spectrum.values[0])  # above the rounding
+        ridges = self.ridges(spectrum, steps)
         return ridges, np.array([self.error(spectrum.residuals(each)) for each in ridges])
 
     def ridge(self, kernel: np.ndarray) -> tuple[float, float]:

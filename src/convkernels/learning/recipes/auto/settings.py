@@ -73,9 +73,21 @@ class SurveySettings:
     # Factors for the sharpness that measurements try. A count is nearly linear in the features,
     # and a flat kernel is nearly linear. Flatter ones than these gained under 0.01 of R².
     flattenings: tuple[float, ...] = (1.0, 1 / 4, 1 / 16)
+
+
+@dataclass(frozen=True)
+class MeasurementSettings:
+    """When measurements are transformed, and when one is absurd."""
+
     # The root of counts and areas is fitted if it lowers their error by so much. Logarithms
     # did better on some sets, but blew up the errors on those with many zeros.
     root_gain: float = 0.02
+    # Values are absurd if they lie so many times as far from the median as all the others, for
+    # each of them, and if that gap is `surprise` times what the others' own tail foretells.
+    least_ratio: float = 5.0
+    surprise: float = 5.0
+    least_gaps: int = 6  # that the tail is judged from
+    most_absurd: float = 0.05  # of the values, beside one; more are a kind of their own
 
 
 @dataclass(frozen=True)
@@ -120,5 +132,6 @@ class WideningSettings:
 SAMPLE = SampleSettings()
 CANDIDATES = CandidateSettings()
 SURVEY = SurveySettings()
+MEASUREMENTS = MeasurementSettings()
 SYMMETRY = SymmetrySettings()
 WIDENING = WideningSettings()

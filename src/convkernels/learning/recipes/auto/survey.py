@@ -61,8 +61,7 @@ class Survey(NamedTuple):
         self, sample: Sample, rows: np.ndarray | slice
     ) -> tuple[str, tuple[float, float]]:
         """The symmetry with the least error that erases no class, and its ridge and that error."""
-        prior, names = self.starts[0].shares, list(self.kernels)
-        mixed = [_mixed(each, prior)[rows][:, rows] for each in self.kernels.values()]
+        names, mixed = list(self.kernels), [each[rows][:, rows] for each in self.at_the_start()]
         found = [sample.ridge(each) for each in mixed]
         errors = [
             error * self.handicaps[name] for name, (_, error) in zip(names, found, strict=True)
@@ -70,6 +69,10 @@ class Survey(NamedTuple):
         order = np.argsort(errors, kind="stable")
         best = next(k for k in order if not erases(sample, mixed[k], mixed[:k]))
         return names[best], found[best]
+
+    def at_the_start(self) -> list[np.ndarray]:
+        """Each symmetry's matrix, with the first start's shares."""
+        return [_mixed(each, self.starts[0].shares) for each in self.kernels.values()]
 
     def kernel(self, verdict: Verdict) -> np.ndarray:
         """The verdict's matrix on the whole sample."""
