@@ -1,6 +1,7 @@
 """What "auto" must choose for small signs, rare classes, faint bands and many pictures."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -148,3 +149,16 @@ def test_rows_are_rounded_only_where_the_errors_hide_it(noise, is_rounded, chang
     model = ck.KernelRegressor(find_copies=False, **LOW)
     model.fit(images, contrast + rng.normal(0, noise, 60))
     assert ("8 bits" in model.description_) == is_rounded
+
+
+def test_many_classes_add_little_more_to_a_file_than_their_weights(change, tmp_path):
+    change("SAMPLE", most=40)
+    images, sizes = np.random.default_rng(0).integers(0, 255, (400, 4, 4, 1), np.uint8), []
+    for classes in (2, 200):
+        model = ck.KernelClassifier(symmetry="mirror", alpha=0.1, **LOW)
+        model.fit(images, np.arange(400) % classes).save(tmp_path / "a.model")
+        sizes.append((tmp_path / "a.model").stat().st_size - model._model.points.nbytes)
+    assert sizes[1] - sizes[0] < 1.8 * model.dual_coef_.nbytes
+    loaded = ck.KernelClassifier.load(tmp_path / "a.model")
+    for name in ("examples.targets", "method.selection_bias"):
+        np.testing.assert_array_equal(*(attrgetter(name)(each._model) for each in (loaded, model)))

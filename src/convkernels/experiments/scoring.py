@@ -24,7 +24,7 @@ def accuracies(job: Job, y_test: Any) -> list[tuple[float, float]]:
     rows = rows_to_leave_out(len(points))
     if isinstance(recipe := job.recipe, ExactRecipe):
         alpha, weights, left_out = recipe.select(examples).alpha, [], []
-        problem = Problem(points, examples.targets, alpha, PLAIN, job.runtime)
+        problem = Problem(points, examples.targets.astype(float), alpha, PLAIN, job.runtime)
         with showing(job.runtime.progress):
             for solution in ExactSolver(recipe.kernel, problem).solutions():
                 left_out.append(solution.leave_one_out(rows))

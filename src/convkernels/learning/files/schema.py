@@ -14,6 +14,8 @@ from ...layers import Layer
 from .header import check_fields
 from .names import FIELDS, TYPES
 
+_BY_CLASS = "targets", "allowance"  # arrays of pictures × classes, which are mostly 0
+
 
 class Encoder:
     """A value that is met twice is stored once, and is one value again after decoding."""
@@ -26,6 +28,10 @@ class Encoder:
     def __call__(self, value: Any, name: str = "array") -> Any:
         if id(value) in self._seen:
             return self._seen[id(value)][1]
+        if name in _BY_CLASS and isinstance(value, np.ndarray) and _is_sparse(value):
+            places = np.flatnonzero(value)
+            both = {"places": self(places, "places"), "values": self(value.flat[places], "values")}
+            return {"sparse": list(value.shape)} | both
         if isinstance(value, np.ndarray):
             name = f"{name}-{len(self.arrays)}" if name in self.arrays else name
             # Labels from pandas are objects, which only a pickle could hold.
@@ -58,6 +64,11 @@ class Encoder:
         raise ValueError(f"a model file cannot hold a {type(value).__name__}; pickle the model")
 
 
+def _is_sparse(array: np.ndarray) -> bool:
+    """Whether the entries that are not 0, with their places, take less room than the array."""
+    return np.count_nonzero(array) * (8 + array.itemsize) < array.nbytes
+
+
 class Decoder:
     """Builds the values that `Encoder` stored. ``upgrades`` build an older version's types."""
 
@@ -68,6 +79,10 @@ class Decoder:
         match entry:
             case {"array": name}:
                 return self.arrays[name]
+            case {"sparse": shape, "places": places, "values": values}:
+                array = np.zeros(shape, self(values).dtype)
+                array.flat[self(places)] = self(values)
+                return array
             case {"same": number}:
                 return self.values[number]
             case {"type": kind, "number": number, "fields": own}:

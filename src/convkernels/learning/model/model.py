@@ -26,6 +26,9 @@ from .task import Task
 from .warp import Warp, decoded
 
 _BATCH_VALUES, _BATCH_PICTURES = 25_000_000, 512  # of `Kernel.cross` at a time
+_MANY_CLASSES = (
+    100  # beyond which left-out scores would be much of a model, and are kept in float32
+)
 _MAPS = 16  # of evidence at a time
 _MATERIAL = 0.9  # of the left-out error; with less when relatives help, they need their own figures
 _COMPARED = 200  # left-out pictures that show how close a relative comes, and how close any other
@@ -242,6 +245,8 @@ class Model:
     ) -> HeldOut:
         held = HeldOut.of(solution, self.method.as_fitted(examples), self.offset, bias, rows)
         scores = decoded(self.method.warp, held.scores)
+        if self.classes is not None and len(self.classes) > _MANY_CLASSES:
+            scores = scores.astype(np.float32)
         return replace(held, scores=scores, targets=examples.targets[rows])
 
     def as_scores(self, sums: Any) -> Any:
@@ -377,6 +382,7 @@ def memory_bank_for(pictures: Pictures, examples: Examples, symmetry: str) -> Me
 def _problem(
     points: np.ndarray, examples: Examples, offset: np.ndarray, alpha: float | str, runtime: Runtime
 ) -> Problem:
-    present = examples.sampling.present(len(examples))[:, None]
-    targets = np.where(present, examples.targets - offset, 0)
+    present = examples.sampling.present(len(examples))
+    targets = examples.targets - offset
+    targets[~present] = 0
     return Problem(points, targets, alpha, examples.sampling, runtime)

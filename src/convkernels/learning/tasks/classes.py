@@ -17,7 +17,7 @@ _UNCALIBRATED = 0.15  # a temperature typical of calibrated models
 
 @dataclass(frozen=True, eq=False)
 class Classes(Task):
-    """Each picture has one of some classes."""
+    """Each picture has one of some classes. The targets are Booleans, since they can be many."""
 
     classes: np.ndarray
     names: tuple[str, ...] | None = None  # for display, where the labels are only numbers
@@ -49,7 +49,7 @@ class Classes(Task):
             raise ValueError(f"class_weight must be 'balanced' or a dict, got {class_weight!r}")
         kept = np.flatnonzero(np.bincount(index, weights))
         task = cls(classes[kept], _named(classes[kept], names), class_weight)
-        return Examples.of(task, (index[:, None] == kept).astype(float), weights, groups)
+        return Examples.of(task, index[:, None] == kept, weights, groups)
 
     def __str__(self) -> str:
         return f"of {len(self.classes)} classes"
@@ -73,7 +73,9 @@ class Classes(Task):
         if isinstance(self.class_weight, dict):
             by_class = np.array([self.class_weight.get(each, 1) for each in self.classes.tolist()])
         else:
-            totals = given @ targets
+            totals = np.bincount(
+                self.strata(targets), given * targets.any(axis=1), len(self.classes)
+            )
             by_class = totals.mean() / np.maximum(totals, 1e-300)
         weights = given * by_class[self.strata(targets)]
         if len(weights) and not weights.any():

@@ -46,17 +46,18 @@ class Sample(NamedTuple):
     loss_weights: np.ndarray  # each picture's weight in the error
     classes: np.ndarray | None = None  # each picture's, as an index
     units: np.ndarray | float = 1.0  # that the targets were divided by
+    outputs: np.ndarray | slice = slice(None)  # that they have: of many classes, only those sampled
 
     @classmethod
     def of(cls, examples: Examples, rows: np.ndarray) -> "Sample":
         """Measurements are standardised, so that each counts alike whatever its unit."""
-        sampling, targets = examples.sampling[rows], examples.targets[rows]
+        task, sampling, targets = examples.task, examples.sampling[rows], examples.targets[rows]
         loss_weights = examples.judged(rows) / sampling.noise(len(rows))
-        task, units = examples.task, examples.task.units(targets)
-        classes = None if task.classes is None else examples.strata[rows]
-        return cls(
-            (targets - task.centre(examples)) / units, sampling, loss_weights, classes, units
-        )
+        if task.classes is None:
+            centred, units = targets - task.centre(examples), task.units(targets)
+            return cls(centred / units, sampling, loss_weights, units=units)
+        outputs = np.unique(classes := examples.strata[rows])
+        return cls(targets[:, outputs].astype(float), sampling, loss_weights, classes, 1, outputs)
 
     @property
     def unit(self) -> float:

@@ -92,7 +92,9 @@ class Survey(NamedTuple):
             rest = np.flatnonzero(folds != fold)
             theirs = self.judge(Sample.of(examples, rows[rest]), rest) if len(rest) else verdict
             result[folds == fold] -= residuals(theirs)[folds == fold]
-        return result * sample.units
+        bias = np.zeros((len(rows), examples.targets.shape[1]))
+        bias[:, sample.outputs] = result * sample.units
+        return bias
 
 
 def _mixed(kernels: np.ndarray, shares: np.ndarray) -> np.ndarray:
