@@ -23,7 +23,7 @@ from sklearn.metrics import roc_auc_score
 import convkernels as ck
 from convkernels import data
 from convkernels._support.runtime import Runtime
-from convkernels.data.inspection import GOOD, load_inspection
+from convkernels.data.inspection import GOOD, load_parts
 from convkernels.data.pictures import FULL_SIZE
 from convkernels.data.resizing import resize, with_channels
 from convkernels.features import Pictures
@@ -91,7 +91,7 @@ def painted(images, seed=0):
 
 
 def compare(path, options):
-    good, tested, masks = load_inspection(path, FULL_SIZE)
+    good, tested, masks = load_parts(path, FULL_SIZE)
     good, defective, tested = good.images, tested.labels != GOOD, tested.images
     if options.validate:
         good, (tested, masks) = np.delete(good, np.s_[::5], axis=0), painted(good[::5])

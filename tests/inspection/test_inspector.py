@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,11 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import convkernels as ck
 from convkernels.features.novelty import MemoryBank
+from convkernels.learning.files import model_file
 from convkernels.learning.model import conformal
-from tests.inspection.parts import good, marked
+from tests.inspection.parts import blobs, flagged, good, inspector, marked
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "model-v3-inspector.model"
-
-
-def inspector(**options):
-    return ck.KernelInspector(effort="low", **options)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +33,28 @@ def test_specks_and_cracks_are_found_where_they_are(shape, mark):
     assert (model.predict(bad) == -1).all()
     assert model.score_samples(bad).max() < model.score_samples(fine).min()
     assert roc_auc_score(masks.ravel(), model.heat_maps(bad).ravel()) > 0.95
+
+
+def test_a_speck_that_only_the_finest_scale_sees_is_caught():
+    def parts(count, seed):
+        return blobs(count, seed, 80) + np.random.default_rng(seed).normal(0, 2, (count, 80, 80))
+
+    model, new = inspector().fit(parts(20, 0)), parts(10, 1)
+    new[:, 40:44, 40:44] += 100 * (np.indices((4, 4)).sum(axis=0) % 2 - 0.5)  # its mean is 0
+    assert flagged(model, new) == 1
+
+
+def test_a_paler_or_rougher_batch_does_not_hide_a_faint_defect():
+    def parts(count, seed):
+        rng = np.random.default_rng(seed)
+        return 128 + rng.choice([2, 4, 8, 16], (count, 1, 1)) * rng.normal(size=(count, 40, 40))
+
+    model, plain = (
+        inspector().fit(parts(60, 0)),
+        128 + 2 * np.random.default_rng(1).normal(size=(10, 40, 40)),
+    )
+    plain[:, 16:24, 16:24] = 128 + 4 * (plain[:, 16:24, 16:24] - 128)  # as rough as a good part
+    assert flagged(model, plain) > 0.7
 
 
 def test_a_glaring_defect_does_not_outshine_faint_ones_from_afar():
@@ -86,7 +106,7 @@ def test_a_threshold_keeps_its_promise_whichever_group_is_new(risk, size):
     scores = scores[0, groups] + 0.3 * scores[1]
     alarms = [
         scores[groups == new]
-        > conformal.threshold(scores[groups != new], groups[groups != new], risk)
+        > conformal.threshold_by_group(scores[groups != new], groups[groups != new], risk)
         for new in range(40)
     ]
     assert risk - 1 / 40 - 1e-9 <= np.mean(alarms) <= risk + 1e-9
@@ -126,7 +146,7 @@ def test_a_saved_inspector_is_the_same_and_takes_more(fitted, tmp_path):
     before = np.mean(loaded.predict(stamped[30:]) == -1)
     loaded.add(stamped[:30]).add(stamped[:30]).save(tmp_path / "a.model")
     grown = ck.KernelInspector.load(tmp_path / "a.model")
-    assert len(grown._model.digests) == 70
+    assert len(grown._model.good) == 70
     assert before == 1
     assert np.mean(grown.predict(stamped[30:]) == -1) <= 0.4
     with pytest.raises(ValueError, match="holds a KernelInspector"):
@@ -134,13 +154,24 @@ def test_a_saved_inspector_is_the_same_and_takes_more(fitted, tmp_path):
 
 
 def test_the_bank_does_not_grow_with_the_pictures():
-    sizes = [len(inspector().fit(good(n))._model.watches[0].bank) for n in (80, 240)]
+    sizes = [len(inspector().fit(good(n))._model.banks[0].bank) for n in (80, 240)]
     assert max(sizes) <= 2001
 
 
-def test_format_3_still_opens():
+def test_format_3_still_opens(tmp_path):
     model, (bad, _) = ck.KernelInspector.load(FIXTURE), marked(good(3, (8, 8), 2))
-    np.testing.assert_allclose(model.score_samples(bad), [-16.094, -21.14, -32.251], rtol=1e-2)
+    np.testing.assert_allclose(model.score_samples(bad), [-16.094, -21.14, -32.251], rtol=1e-3)
+    assert model.threshold_ == pytest.approx(1.918791)
+    model.add(bad[:1], defects=bad[1:]).save(tmp_path / "a.model")
+    assert ck.KernelInspector.load(tmp_path / "a.model").predict(bad[:1]) == 1
+
+
+@pytest.mark.parametrize("spread", [np.inf, 0.0, -1.0])
+def test_a_file_with_impossible_units_is_called_damaged(fitted, tmp_path, spread):
+    banks = tuple(replace(each, spread=spread) for each in fitted._model.banks)
+    model_file.write(tmp_path / "a.model", replace(fitted._model, banks=banks), fitted._runtime)
+    with pytest.raises(ValueError, match="damaged"):
+        ck.KernelInspector.load(tmp_path / "a.model")
 
 
 @pytest.mark.parametrize(
@@ -158,5 +189,5 @@ def test_bad_settings_are_named(options, message):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks():
-    results = check_estimator(inspector(n_jobs=1), on_fail=None)
+    results = check_estimator(inspector(), on_fail=None)
     assert [(x["check_name"], x["exception"]) for x in results if x["status"] == "failed"] == []

@@ -8,7 +8,7 @@ from PIL import Image
 
 from convkernels._support.runtime import Runtime
 from convkernels.features import Pictures
-from convkernels.learning.inspection import Inspection, Settings, learn
+from convkernels.learning.inspection import Batch, Inspection, Settings, learn
 
 
 class Page(HTMLParser):
@@ -44,5 +44,5 @@ def inspection():
     parts, runtime = np.random.default_rng(0).normal(120, 8, (30, 32, 48, 1)), Runtime("cpu", 1)
     parts[-2:, 8:14, 30:36] += np.reshape([25, 110], (2, 1, 1, 1))
     parts = parts.clip(0, 255).astype(np.uint8)
-    inspector = learn(Settings(effort="low"), parts[:24], None, runtime)
+    inspector = learn(Settings(effort="low"), Batch(parts[:24]), runtime)
     return Inspection(inspector, Pictures(parts[24:], runtime))

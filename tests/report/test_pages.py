@@ -8,7 +8,7 @@ from convkernels._support.runtime import Runtime
 from convkernels.features import Pictures
 from convkernels.learning.files import model_file
 from convkernels.learning.fitting import Job, Request
-from convkernels.learning.inspection import Inspection, Settings, learn
+from convkernels.learning.inspection import Batch, Inspection, Settings, learn
 from convkernels.learning.relatives import sets_of
 from convkernels.learning.review import advice
 from convkernels.learning.review.figures import by_leave_one_out
@@ -144,16 +144,16 @@ def test_known_defects_give_figures(read, inspection, defective, headline, headi
     tested = replace(inspection, defective=np.array(defective, bool))
     check(page := read(report.inspection_page(TITLE, tested, named(6))))
     assert headline in page.opening
-    assert page.headings[2:-2] == headings
+    assert page.headings[2:-2] == ["Catches against false alarms"] * any(defective) + headings
     assert ("AUROC" in page.opening) == (0 < sum(defective) < 6)
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 0, 0], [0, 1, 2, 3]])
 def test_an_inspector_with_few_good_pictures_asks_for_more(read, inspection, rows):
     good = inspection.pictures[np.array(rows)]
-    inspector = learn(Settings(effort="low"), good.images, None, CPU)
+    inspector = learn(Settings(effort="low"), Batch(good.images), CPU)
     html = report.inspection_page(TITLE, Inspection(inspector, good), named(len(rows)), True)
     check(page := read(html))
     assert "need at least 19" in page.opening
     assert "At most about" not in page.opening
-    assert f"score {inspector.left_out.max():.2f}" in page.text
+    assert f"score {inspector.good.left_out.max():.2f}" in page.text

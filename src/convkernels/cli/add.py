@@ -33,7 +33,7 @@ def add(
     """Add labelled pictures to a saved model, without choosing its settings again.
 
     They may be of new classes. If a picture is already in the model, its label is replaced. An
-    inspector takes more good pictures.
+    inspector takes more good pictures, and known defects from the folders beside them.
     """
     from ..learning import fitting
     from ..learning.files import model_file
@@ -45,9 +45,9 @@ def add(
     with running.connected() as runtime, model_file.locked(out):
         stamp, old = model_file.stamp(model), model_file.read(model)
         if isinstance(old, Inspector):
-            inspector = inspect.add(old, source, groups, runtime)
+            inspector, good = inspect.add(old, source, groups, runtime)
             model_file.write(out, inspector, runtime, replaces=stamp)
-            inspect.say_added(old, inspector, out, as_json)
+            inspect.say_added(old, inspector, good, out, as_json)
             return
         classes = [] if old.classes is None else old.classes.tolist()
         known = [*map(str, classes)]

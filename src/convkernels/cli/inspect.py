@@ -1,4 +1,4 @@
-"""What the commands do with an inspector."""
+"""What `fit`, `add` and `evaluate` do with an inspector."""
 
 import time
 from dataclasses import dataclass, replace
@@ -6,21 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._support.progress import duration
-from .figures import tell_of_copies
 from .method import MethodOptions
 from .options import RuntimeOptions, option
-from .output import say, say_json, tell, write_text
+from .output import say, say_cost, say_json, say_table, tell, write_text
 from .source import Source, first
+from .verdicts import figure_lines
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from .._support.runtime import Runtime
     from ..data import Split
+    from ..data.inspection import Parts
     from ..data.pictures import Frame
-    from ..features import Pictures
-    from ..learning.inspection import Inspection, Inspector, Settings
+    from ..learning.inspection import Batch, Choice, Inspector, Settings
 
 _STRANGEST = 3
-_GOOD = "good", "ok", "normal"
+_LISTED = 50  # in JSON
 
 
 @dataclass(frozen=True)
@@ -57,42 +59,7 @@ class InspectOptions:
         for name in (name for name, value in given.items() if value != usual[name]):
             raise ValueError(f"--{name} does not apply with --inspect")
         rate = Settings().false_alarms if self.false_alarms is None else self.false_alarms
-        return Settings(rate, size=source.shape, **used)
-
-
-@dataclass(frozen=True)
-class VerdictOptions:
-    """The options of `predict` that only an inspector takes."""
-
-    false_alarms: Annotated[
-        float | None,
-        option("Inspection", "Another share of false alarms, for this run.", metavar="RATE"),
-    ] = None
-
-    def check(self, model: object, data: str, maps: Path | None) -> None:
-        from ..learning.inspection import Inspector
-
-        given = [name for name, value in vars(self).items() if value is not None]
-        if given and not isinstance(model, Inspector):
-            raise ValueError(f"--{given[0].replace('_', '-')} applies only to an inspector")
-
-    def inspection(
-        self, inspector: "Inspector", pictures: "Pictures", chosen: "Split"
-    ) -> "Inspection":
-        from ..learning.inspection import Inspection
-
-        if self.false_alarms is not None:
-            inspector = replace(inspector, false_alarms=self.false_alarms)
-        return Inspection(inspector, pictures)
-
-
-def predicted(
-    found: "Inspection", chosen: "Split", options: VerdictOptions, details: bool
-) -> tuple[dict[str, list], dict[str, Any], list[str]]:
-    """The table's columns, the other entries for JSON, and remarks."""
-    count = int(found.suspect.sum())
-    remark = f"{count:,} of {len(chosen):,} pictures are suspect."
-    return found.columns(), {"suspect": count}, [remark]
+        return Settings(rate, size=source.shape, find_copies=source.find_copies, **used)
 
 
 def fit(
@@ -106,53 +73,78 @@ def fit(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    import numpy as np
-
     from ..features import Pictures
     from ..learning.files import model_file
-    from ..learning.inspection import Inspection, learn
-    from ..learning.model.groups import sets_of
+    from ..learning.inspection import Inspection
 
-    inspecting.is_wanted({"dry-run": dry_run})
     settings = inspecting.settings(source, options)
-    good, start = _good(source, settings.frame), time.perf_counter()
+    good, defects = _for_fitting(source, _load(source, settings.frame, groups).train)
+    start = time.perf_counter()
     with running.connected() as runtime:
-        inspector = learn(settings, good.images, source.groups(good, groups), runtime, good.sizes)
+        if dry_run:
+            _say_cost(settings, good, len(defects), runtime, as_json)
+            return
+        inspector = _learn(settings, source, good, defects, groups, runtime)
         with model_file.locked(out):
             model_file.write(out, inspector, runtime)
-        seconds = time.perf_counter() - start
-        strangest = good.names[np.argsort(-inspector.left_out)]
-        tell_of_copies(sets_of(inspector.copies), good.names)
+        seconds, strangest = time.perf_counter() - start, good.names[inspector.good.strangest]
+        doubts = inspector.doubts(good.images, good.names)
+        _tell_of_relatives(inspector, good.names)
         if as_json:
-            own = {"suspects": strangest[:50].tolist(), "model": str(out), "seconds": seconds}
-            say_json(threshold_summary(inspector) | own)
+            own = {"suspects": strangest[:_LISTED].tolist(), "model": str(out), "seconds": seconds}
+            odd = {"standing_out": good.names[inspector.good.standing_out].tolist()}
+            say_json(_summary(inspector, doubts) | odd | own)
         else:
             say(f"Learned from {len(good):,} good pictures in {duration(seconds)}.")
-            say_threshold(inspector)
+            _say_threshold(inspector, doubts)
+            _say_known_defects(inspector)
             say(f"Check that these are really good: {', '.join(strangest[:_STRANGEST])}")
             say(f"Saved. Use it with: convkernels predict {out} PICTURES --maps maps")
         if report is not None:
             from ..report import inspection_page
 
-            found = Inspection(inspector, Pictures(inspector.intake.admit(good.images), runtime))
+            found = Inspection(inspector, Pictures(good.images, runtime))
             write_text(report, inspection_page(source.data, found, good.names, training=True))
 
 
-def add(old: "Inspector", source: Source, groups: str | None, runtime: "Runtime") -> "Inspector":
+def add(
+    old: "Inspector", source: Source, groups: str | None, runtime: "Runtime"
+) -> tuple["Inspector", "Split"]:
+    """Return the grown inspector, and the good pictures that were given."""
+    from ..data.layout import sole_class
     from ..learning import inspection
 
-    good = _good(source, old.intake.frame)
-    images = old.intake.admit(good.images, good.sizes)
-    return inspection.add(old, images, source.groups(good, groups), runtime)
+    split = _load(source, old.intake.frame, groups).train
+    if not any(split.known_labels) and (sole := sole_class(split.names.tolist())) is not None:
+        raise ValueError(
+            f"the pictures of {source.data} are in a folder called {sole[0]}, which could be a "
+            "kind of defect; call it good or defect, or if they are good, name that folder itself"
+        )
+    split = replace(split, images=old.intake.admit(split.images, split.sizes))
+    (good, defects), grown = _sorted_out(source, split), old
+    if len(good):
+        grown = inspection.add(grown, _batch(source, good, groups), runtime)
+    if len(defects):
+        grown = inspection.with_defects(grown, _batch(source, defects, groups), runtime)
+    return grown, good
 
 
-def say_added(old: "Inspector", grown: "Inspector", out: Path, as_json: bool) -> None:
-    added = len(grown.digests) - len(old.digests)
+def say_added(
+    old: "Inspector", grown: "Inspector", good: "Split", out: Path, as_json: bool
+) -> None:
+    added, defects = len(grown.good) - len(old.good), len(grown.defects) - len(old.defects)
+    doubts = grown.doubts(good.images, good.names)
     if as_json:
-        say_json(threshold_summary(grown) | {"added": added, "model": str(out)})
-    else:
-        say(f"Added {added:,} new, and the inspector now has {len(grown.digests):,} good pictures.")
-        say_threshold(grown)
+        counts = {"added": added, "added_defects": defects, "old_threshold": old.threshold}
+        say_json(_summary(grown, doubts) | counts | {"model": str(out)})
+        return
+    say(f"Added {added:,} new, and the inspector now has {len(grown.good):,} good pictures.")
+    if f"{grown.threshold:.2f}" != f"{old.threshold:.2f}":
+        how = "rose" if grown.threshold > old.threshold else "fell"
+        say(f"The threshold {how}; it was {old.threshold:.2f}.")
+    _say_threshold(grown, doubts)
+    if defects:  # earlier defects were scored before these good pictures came
+        _say_known_defects(grown)
 
 
 def evaluate(
@@ -166,80 +158,207 @@ def evaluate(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    from ..data import subset
-    from ..data.inspection import GOOD, load_inspection
+    from ..data.inspection import GOOD
     from ..features import Pictures
-    from ..learning.inspection import Inspection, learn
+    from ..learning.inspection import Inspection
 
-    inspecting.is_wanted({"dry-run": dry_run})
     settings = inspecting.settings(source, options)
-    good, tested, masks = load_inspection(source.data, settings.frame)
-    good = good if source.draw is None else subset(good, len(good), source.draw)
-    good, tested = first(good, source.train, "--train"), first(tested, test, "--test")
-    start = time.perf_counter()
+    parts = _load(source, settings.frame, groups, testing=True)
+    train, tested, masks = parts if parts.test else _held_out(source, parts, groups, settings.seed)
+    assert tested is not None
+    (good, defects), tested = _for_fitting(source, train), first(tested, test, "--test")
+    if not all(tested.known_labels):
+        raise ValueError(f"{source.data} has test pictures that are neither good nor defective")
+    masks, start = None if masks is None else masks[: len(tested)], time.perf_counter()
     with running.connected() as runtime:
-        inspector = learn(settings, good.images, source.groups(good, groups), runtime, good.sizes)
-        pictures = Pictures(inspector.intake.admit(tested.images), runtime)
-        masks = None if masks is None else masks[: len(tested)]
+        if dry_run:
+            _say_cost(settings, good, len(defects) + len(tested), runtime, as_json)
+            return
+        inspector = _learn(settings, source, good, defects, groups, runtime)
+        pictures = Pictures(inspector.intake.admit(tested.images, tested.sizes), runtime)
         found = Inspection(inspector, pictures, tested.known_labels != GOOD, masks)
-        figures: dict[str, Any] = found.summary()
-        seconds = time.perf_counter() - start
+        cautious = found.among_strangers(_test_groups(source, tested, groups), tested.names)
+        figures, shown = (cautious or found).summary(), cautious or found
+        known = None if cautious is None else found.summary()
+        seconds, doubts = time.perf_counter() - start, inspector.doubts(good.images, good.names)
         if as_json:
-            sizes = {"test": len(tested), "seconds": seconds}
-            say_json(threshold_summary(inspector) | figures | sizes)
+            own = {"known_scenes": known, "test": len(tested), "seconds": seconds}
+            own["choices"] = [each._asdict() for each in shown.choices()]
+            say_json(_summary(inspector, doubts) | figures | own)
         else:
             say(f"{len(good):,} good and {len(tested):,} test pictures, {duration(seconds)}")
-            areas = (("pictures", figures["auroc"]), ("pixels", figures["pixel_auroc"]))
-            if known := [f"{name} {100 * area:.1f}" for name, area in areas if area is not None]:
-                say(f"AUROC in %: {', '.join(known)}", "bold")
-            say_threshold(inspector)
-            for name, title, kind in (
-                ("caught", "Caught", "defective"),
-                ("false_alarms", "False alarms", "good"),
-            ):
-                if figures[name] is not None:
-                    say(
-                        f"{title}: {figures[name]:.1%} of {figures[kind]:,} {kind} pictures (95% "
-                        "interval {:.0%} to {:.0%})".format(*figures[f"{name}_interval"])
-                    )
+            _say_threshold(inspector, doubts)
+            for index, line in enumerate(figure_lines(figures)):
+                say(line, None if index else "bold")
+            _say_choices(shown.choices(), "At other rates")
+        if known is not None:
+            tell(
+                "Some test pictures are copies or look-alikes of training ones, or share a group "
+                "with them. They were scored without those, as a new scene would be; --groups and "
+                f"--no-find-copies decide that. With them: {'; '.join(figure_lines(known))}",
+                None,
+            )
         if report is not None:
             from ..report import inspection_page
 
-            write_text(report, inspection_page(source.data, found, tested.names))
+            write_text(report, inspection_page(source.data, shown, tested.names))
 
 
-def _good(source: Source, frame: "Frame") -> "Split":
-    """The pictures for an inspector: all, or those of the class good, or MVTec's train/good."""
+def _load(source: Source, frame: "Frame", groups: str | None, testing: bool = False) -> "Parts":
+    from ..data.inspection import load_parts
+    from ..data.labelling import Labelling
+
+    if source.draw is not None and source.train is None:
+        raise ValueError("--draw needs --train N, the number of images to draw")
+    labelling = Labelling(source.labels, source.label_column, groups)
+    axis = "auto" if source.channel_axis is None else source.channel_axis
+    return load_parts(source.data, frame, labelling, axis, testing)
+
+
+def _sorted_out(source: Source, split: "Split") -> tuple["Split", "Split"]:
+    """The good pictures and the defective ones. If nothing says what any is, all are good."""
+    from ..data.errors import listing
+    from ..data.inspection import GOOD, UNKNOWN
+
+    labels = split.known_labels
+    if not any(labels):
+        return split, split[:0]
+    if (labels == UNKNOWN).any():
+        raise ValueError(
+            f"in {source.data}, nothing says whether {listing(split.names[labels == UNKNOWN])} are "
+            "good; put them in a folder called good or defect, or label them"
+        )
+    if len(defects := split[labels != GOOD]):
+        kinds = listing(sorted(set(defects.known_labels.tolist())))
+        tell(f"The {len(defects):,} pictures of {kinds} are taken as known defects.", None)
+    return split[labels == GOOD], defects
+
+
+def _for_fitting(source: Source, split: "Split") -> tuple["Split", "Split"]:
+    from ..data import subset
+
+    good, defects = _sorted_out(source, split)
+    if not len(good):
+        raise ValueError(
+            f"{source.data} has no good pictures to learn from; put them in a folder called good"
+        )
+    good = good if source.draw is None else subset(good, len(good), source.draw)
+    return first(good, source.train, "--train"), defects
+
+
+def _held_out(source: Source, parts: "Parts", groups: str | None, seed: int) -> "Parts":
+    """Test on a fifth of the good pictures, and on all the defective ones."""
     import numpy as np
 
-    folder = Path(source.data).expanduser() / "train" / "good"
-    own = replace(source, data=str(folder)) if folder.is_dir() else source
-    split = own.load(False, frame).train
-    if own is not source:
-        split = replace(split, names=np.char.add("train/good/", split.names))
-    if split.labels is not None and len(classes := np.unique(split.labels)) > 1:
-        good = np.isin(np.char.lower(split.labels.astype(str)), _GOOD)
-        if not good.any():
-            raise ValueError(
-                f"{source.data} has {len(classes)} classes, and none is named good; an inspector "
-                "learns from good pictures alone, so name the folder that holds only those"
-            )
-        tell(f"Only the {good.sum():,} pictures labelled {split.labels[good][0]} are used.")
-        split = split[good]
-    return first(split, source.train, "--train")
+    from ..data.inspection import GOOD, Parts
+    from ..learning.fitting.splits import held_out
+
+    whole = parts.train
+    if len(good := whole[whole.labels == GOOD]) in (0, len(whole)):
+        raise ValueError(
+            f"{source.data} should have a folder called good and another for each kind of defect, "
+            "or train/good and test/KIND"
+        )
+    train, _ = held_out(good, seed, source.groups(good, groups), source.find_copies)
+    tell(f"There is no test split, so {len(good) - len(train):,} good pictures are held out.")
+    rows = ~np.isin(whole.names, train.names)
+    return Parts(train, whole[rows], None if parts.masks is None else parts.masks[rows])
 
 
-def threshold_summary(inspector: "Inspector") -> dict[str, object]:
-    doubts = [each for each in [inspector.shortfall()] if each]
-    own = {"threshold": inspector.threshold, "false_alarms": inspector.false_alarms}
-    return own | {"doubts": doubts, "method": str(inspector), "train": len(inspector.digests)}
+def _test_groups(source: Source, tested: "Split", groups: str | None) -> "np.ndarray | None":
+    from ..data import DataError
+
+    try:  # the rows of two arrays have the same numbers, so a rule can't tell them apart
+        return source.groups(tested, groups) if Path(source.data).expanduser().is_dir() else None
+    except DataError:
+        tell("--groups gives the test images no groups, so each counts as its own.")
+        return None
 
 
-def say_threshold(inspector: "Inspector") -> None:
-    text = f"A picture is suspect if its score is over {inspector.threshold:.2f}."
-    if shortfall := inspector.shortfall():
-        say(text, "bold")
-        say(f"{shortfall[0].upper()}{shortfall[1:]}.", "yellow")
-    else:
-        rate = f"{100 * inspector.false_alarms:g}%"
-        say(f"{text} Expect false alarms on up to about {rate} of good pictures.", "bold")
+def _batch(source: Source, split: "Split", groups: str | None) -> "Batch":
+    from ..learning.inspection import Batch
+
+    return Batch(split.images, source.groups(split, groups), split.names)
+
+
+def _learn(
+    settings: "Settings",
+    source: Source,
+    good: "Split",
+    defects: "Split",
+    groups: str | None,
+    runtime: "Runtime",
+) -> "Inspector":
+    from ..learning.inspection import learn, with_defects
+
+    inspector = learn(settings, _batch(source, good, groups), runtime, good.sizes)
+    if not len(defects):
+        return inspector
+    return with_defects(inspector, _batch(source, defects, groups), runtime)
+
+
+def _say_cost(
+    settings: "Settings", good: "Split", others: int, runtime: "Runtime", as_json: bool
+) -> None:
+    from ..features import Pictures
+    from ..learning.inspection.cost import cost
+
+    tell("This is an estimate, from a trial on a few pictures.")
+    say_cost(cost(settings, Pictures(good.images, runtime), others), as_json)
+
+
+def _tell_of_relatives(inspector: "Inspector", names: "np.ndarray") -> None:
+    from ..learning.relatives import sets_of
+
+    if sets := sets_of(inspector.good.relatives.families):
+        found = f"{sum(map(len, sets)):,} pictures are copies or look-alikes, in {len(sets):,} sets"
+        example = " ≈ ".join(names[sets[0][:3]])
+        how = (
+            "Each set is left out together, so the threshold holds for a new part too. If they are "
+            "separate parts, pass --no-find-copies."
+            if inspector.good.by_scenes
+            else "They are taken as separate parts on a rig, so a new pose or kind of part may be "
+            "suspect. If each set is one part's shots, pass --groups."
+        )
+        tell(f"{found}, such as {example}. {how}", None)
+
+
+def _summary(inspector: "Inspector", doubts: list[str]) -> dict[str, object]:
+    from ..learning.inspection import choices
+
+    known = inspector.defects
+    return {
+        "threshold": inspector.threshold,
+        "false_alarms": inspector.false_alarms,
+        "doubts": doubts,
+        "method": str(inspector),
+        "train": len(inspector.good),
+        "known_defects": len(known),
+        "choices": [each._asdict() for each in choices(inspector, known.left_out, known.groups)],
+    }
+
+
+def _say_threshold(inspector: "Inspector", doubts: list[str]) -> None:
+    rate = f"{100 * inspector.false_alarms:g}%"
+    promise = f" Expect false alarms on up to about {rate} of good pictures."
+    rule = f"A picture is suspect if its score is over {inspector.threshold:.2f}."
+    say(rule if inspector.shortfall() else rule + promise, "bold")
+    for doubt in doubts:
+        say(f"{doubt[0].upper()}{doubt[1:]}.", "yellow")
+
+
+def _say_known_defects(inspector: "Inspector") -> None:
+    from ..learning.inspection import choices
+
+    if known := inspector.defects:
+        use = "do not improve the score" if inspector.probe is None else "improve the score"
+        title = f"The {len(known):,} known defects {use}. Each was left out for these figures"
+        _say_choices(choices(inspector, known.left_out, known.groups), title)
+
+
+def _say_choices(choices: "list[Choice]", title: str) -> None:
+    from ..learning.inspection.findings import CHOICE_HEADER
+
+    if choices:
+        say_table(CHOICE_HEADER, [each.cells() for each in choices], title)
+        say("Choose a rate with predict --false-alarms.")

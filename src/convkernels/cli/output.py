@@ -74,7 +74,7 @@ def may_start(job: "Job", dry_run: bool, as_json: bool, solved: bool = True) -> 
     if dry_run:
         if recipe.caveat:
             tell(recipe.caveat)
-        _say_cost(recipe.cost(solved), as_json)
+        say_cost(recipe.cost(solved), as_json)
         return False
     least, unsaved = recipe.check(solved), job.runtime.store is None
     if least > _LONGEST_UNSAVED and unsaved:
@@ -90,7 +90,7 @@ def may_start(job: "Job", dry_run: bool, as_json: bool, solved: bool = True) -> 
     return True
 
 
-def _say_cost(cost: "Cost", as_json: bool) -> None:
+def say_cost(cost: "Cost", as_json: bool) -> None:
     if as_json:
         say_json(cost._asdict() | {"seconds": cost.seconds})
         return

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from . import inspect
 from .destinations import check_folder, check_writable
 from .options import (
     ChannelAxis,
@@ -21,6 +20,7 @@ from .options import (
 )
 from .output import say_csv, say_json, tell, write_text
 from .scoring import scored
+from .verdicts import VerdictOptions
 
 if TYPE_CHECKING:
     from ..data import Split
@@ -50,7 +50,8 @@ class Columns:
         bool,
         typer.Option(
             "--details",
-            help="Add the column unfamiliar: a score over 1 marks a picture as unusual.",
+            help="Add the column unfamiliar: a score over 1 marks a picture as unusual. "
+            "An inspector adds the area and the box of the defects.",
         ),
     ] = False
     label_next: Annotated[
@@ -68,7 +69,7 @@ def predict(
     data: Data,
     running: RuntimeOptions,
     wanted: Columns,
-    verdicts: inspect.VerdictOptions,
+    verdicts: VerdictOptions,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -136,8 +137,11 @@ def predict(
         found: Any
         page: Any
         if isinstance(fitted, Inspector):
-            found, page = verdicts.inspection(fitted, pictures, chosen), reports.inspection_page
-            columns, extras, remarks = inspect.predicted(found, chosen, verdicts, wanted.details)
+            found, page = (
+                verdicts.inspection(fitted, pictures, chosen, data),
+                reports.inspection_page,
+            )
+            columns, extras, remarks = verdicts.predicted(found, chosen, data, wanted.details)
         else:
             found, page = Prediction(fitted, pictures), reports.prediction_page
             columns, extras, remarks = _predicted(found, chosen, wanted)

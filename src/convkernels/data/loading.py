@@ -14,7 +14,7 @@ from .labelling import Labelling
 from .labels import warn_of_doubts
 from .layout import list_files
 from .pictures import FULL_SIZE, Frame
-from .resizing import Size, as_size, resize, with_channels
+from .resizing import COLOUR_LOST, Size, as_size, resize, with_channels
 from .roles import choose_splits
 from .streams import Parser, opened, parse_tar, plain_name
 
@@ -66,7 +66,9 @@ def load(
         raise ValueError(f"channels must be 1 or 3, got {channels!r}")
     frame = replace(FULL_SIZE, size=shape, channels=channels)
     labelling = Labelling(None if labels is None else Path(labels), label_column)
-    dataset = load_framed(source, frame, labelling, channel_axis)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", COLOUR_LOST)  # here the caller has asked for that
+        dataset = load_framed(source, frame, labelling, channel_axis)
     warn_of_doubts(dataset.train.labels, dataset.test.labels if dataset.test else None, source)
     return dataset
 

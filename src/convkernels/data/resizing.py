@@ -13,6 +13,7 @@ Size = int | tuple[int, int]
 
 NOTICED = 1.05  # the least ratio of two sides, or two shapes, that is worth a word
 
+COLOUR_LOST = "colour is ignored"
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
@@ -87,7 +88,7 @@ def stretched(images: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def with_channels(images: np.ndarray, channels: int, where: object) -> np.ndarray:
-    """Convert between grey and RGB."""
+    """Convert between grey and RGB, with a warning if colour is lost."""
     present = images.shape[3]
     if present == channels:
         return images
@@ -97,6 +98,11 @@ def with_channels(images: np.ndarray, channels: int, where: object) -> np.ndarra
         raise DataError(
             f"{where} has images of {present} channels, which can't be converted to {channels}; "
             "save them as grey or RGB"
+        )
+    if any((image != image[..., :1]).any() for image in images):
+        warn(
+            f"{COLOUR_LOST}: {where} has colour, and the training pictures were grey. If colour "
+            "matters, fit on colour pictures"
         )
     grey = np.empty((*images.shape[:3], 1), images.dtype)
     for index, image in enumerate(images):  # all at once, they would take 8 bytes a pixel

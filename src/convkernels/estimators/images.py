@@ -29,7 +29,7 @@ class ImageEstimator(BaseEstimator):
     def _training_images(self, X: Any, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the images, and if X names files, the sizes that those have."""
         self.__dict__.pop("feature_names_in_", None)  # of an earlier fit
-        if _are_files(X):
+        if are_files(X):
             images, sizes = read_files(list(X), frame)
             if is_regressor(self):
                 warn_of_mixed_sizes(sizes, images)
@@ -38,7 +38,7 @@ class ImageEstimator(BaseEstimator):
 
     def _test_images(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if _are_files(X):
+        if are_files(X):
             return self._intake.admit(*read_files(list(X), self._intake.frame))
         shape: tuple[int, ...] = getattr(X, "shape", ())
         has_channels = len(shape) == 3 and shape[2] <= 4 < self.image_shape_[1] / 2
@@ -53,7 +53,7 @@ class ImageEstimator(BaseEstimator):
 
     def _given_size(self, X: Any) -> tuple[int, int]:
         """The (H, W) of X's images. Files may differ, and have the model's."""
-        shape = self.image_shape_ if _are_files(X) else self._images(X, False, True).shape[1:]
+        shape = self.image_shape_ if are_files(X) else self._images(X, False, True).shape[1:]
         return shape[0], shape[1]
 
     def _images(self, X: Any, reset: bool, any_size: bool = False, size: Any = None) -> np.ndarray:
@@ -104,16 +104,16 @@ class ImageEstimator(BaseEstimator):
 
 def is_table(X: Any) -> bool:
     """Whether X has flat rows of numbers."""
-    return not _are_files(X) and is_flat(without_tensors(X, "X"))
+    return not are_files(X) and is_flat(without_tensors(X, "X"))
 
 
 def names_of(X: Any) -> list[str] | None:
     """The paths that X lists, if it is a list of them."""
-    are_paths = _are_files(X) and all(isinstance(each, str | os.PathLike) for each in X)
+    are_paths = are_files(X) and all(isinstance(each, str | os.PathLike) for each in X)
     return list(map(os.fspath, X)) if are_paths else None
 
 
-def _are_files(X: Any) -> bool:
+def are_files(X: Any) -> bool:
     """Whether X lists paths, open files, files' bytes or PIL images."""
     if is_source(X) and not hasattr(X, "shape"):  # some arrays on disk can `read` too
         raise TypeError(

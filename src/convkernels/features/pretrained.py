@@ -22,7 +22,7 @@ from .stage import Block, Grid
 from .transformers_models import first_line
 
 _SIDES = 140, 224  # pictures are enlarged twofold, within these bounds
-_INSPECTED_SIDES = 224, 448
+_INSPECTED_SIDES = 224, 448  # these keep their size, within the bounds
 _ANY_SIZE = ("dinov", "convnext")  # model types that take other sizes than their image_size
 _BYTES_PER_PIXEL = 500  # of ResNet-50's activations. DINOv2-small's take less.
 _BATCH_BYTES = {"cpu": 2e8, "cuda": 1e9}
@@ -55,7 +55,8 @@ class Backbone(Grid):
             if low >= 0 and high <= white and (white == 1 or high > 32 or images.dtype == np.uint8):
                 low, high = 0.0, white
                 break
-        factor = float(np.clip(2 * side, *(_INSPECTED_SIDES if local else _SIDES))) / side
+        wanted = np.clip(side, *_INSPECTED_SIDES) if local else np.clip(2 * side, *_SIDES)
+        factor = float(wanted) / side
         with _turn:
             _check_grid(checkpoint, local)
         size = _network(checkpoint).nearest_size([factor * each for each in pictures.size])

@@ -1,5 +1,6 @@
 """The tables and plots of a page."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..gp import reliability
+from ..learning.inspection import Choice
 from ..learning.review.assessment import Assessment
 from ..learning.review.errors import Errors
 from .markup import Namer
@@ -117,6 +119,21 @@ def scores(series: Mapping[str, np.ndarray], threshold: float) -> str:
         f'<svg class="wide" viewBox="0 0 400 {bottom + 24}" role="img" '
         f'aria-label="Scores against the threshold">{"".join(marks)}</svg>'
     )
+
+
+def catches(choices: Sequence[Choice]) -> str:
+    """Return the share of defects caught at each rate of false alarms, with both intervals."""
+    widest, marks = math.ceil(10 * max(each.false_alarms_interval[1] for each in choices)) / 10, []
+    for each in choices:
+        x, y = each.false_alarms / widest, each.caught
+        left, right = (_SIDE * end / widest for end in each.false_alarms_interval)
+        bottom, top = (_SIDE * (1 - end) for end in each.caught_interval)
+        bars = (
+            f"M{left:.1f} {_SIDE * (1 - y):.1f}H{right:.1f}M{_SIDE * x:.1f} {bottom:.1f}V{top:.1f}"
+        )
+        marks += [f'<path d="{bars}" stroke="#2a7fba"/>', _dot(x, y, 4, f"{y:.0%} caught")]
+    ticks = [(k / 5, f"{widest * k / 5:.0%}") for k in range(6)]
+    return _plot(marks, "False alarms", ticks, "Defects caught", _PERCENTS)
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:

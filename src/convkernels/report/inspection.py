@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..learning.inspection import Inspection, Inspector
+from ..learning.inspection import Choice, Inspection, Inspector, choices
+from ..learning.inspection.findings import CHOICE_HEADER
 from . import charts, markup
 from .colours import Palette
 from .markup import code, counted
@@ -20,17 +21,21 @@ def inspection_page(
 ) -> str:
     """With ``training``, the pictures are those that the inspector learned from, in their order."""
     inspector, defective = inspection.inspector, inspection.defective
-    scores, threshold = inspector.left_out if training else inspection.scores, inspector.threshold
+    good, threshold = inspector.good, inspector.threshold
+    scores = good.left_out if training else inspection.scores
+    offered = choices(inspector, inspector.defects.left_out, inspector.defects.groups)
     worst = np.argsort(-scores, kind="stable")[: np.sum(~np.isnan(scores))]
-    known = {"Good training pictures": inspector.calibration[0]}
+    known = {"Good training pictures": good.left_out[good.counted]}
     if training:
-        kind, opening, series = "Inspector learned from", _learned(inspector), known
+        kind, opening, series = "Inspector learned from", _learned(inspection, names), known
+        series["Known defects"] = inspector.defects.left_out
         shelves = {"The strangest good pictures": worst}
     elif defective is None:
         kind, opening = "Inspection of", _inspected(inspection)
         series, shelves = known | {"These pictures": scores}, {"The worst pictures": worst}
     else:
         kind, opening = "Test of an inspector on", _tested(inspection)
+        offered = inspection.choices()
         series = known | {"Good test pictures": scores[~defective], "Defective": scores[defective]}
         wrong = worst[(inspection.suspect != defective)[worst]]
         shelves = {
@@ -57,26 +62,48 @@ def inspection_page(
         "picture was scored without itself, its copies and its group."
     )
     sections = [opening, markup.section("Scores", note, charts.scores(series, threshold))]
+    sections.append(_choices(offered))
     for heading, rows in ((h, rows[:_SHOWN]) for h, rows in shelves.items() if len(rows)):
-        cards = markup.shelf(map(card, rows, inspection.heat(rows)), "cards")
+        # The training pictures have their scores already, so only those that are shown are read.
+        heat = (
+            Inspection(inspector, inspection.pictures[rows]).maps()
+            if training
+            else inspection.heat(rows)
+        )
+        cards = markup.shelf(map(card, rows, heat), "cards")
         note = "Heat shows where a picture is unlike the good ones. All maps have the same scale."
         sections.append(markup.section(heading, note, palette.legend(), cards))
     return markup.page(title, kind, sections, str(inspector))
 
 
-def _learned(inspector: Inspector) -> str:
+def _choices(offered: list[Choice]) -> str:
+    if not offered:
+        return ""
+    note = (
+        "More false alarms catch more defects. No defect here was learned from for its own score. "
+        f"Choose a rate with {code('convkernels predict --false-alarms')}."
+    )
+    head = "".join(f'<th scope="col">{each}</th>' for each in CHOICE_HEADER)
+    rows = "".join(f"<tr><td>{'</td><td>'.join(each.cells())}</td></tr>" for each in offered)
+    table = f'<div class="scroll"><table><tr>{head}</tr>{rows}</table></div>'
+    return markup.section("Catches against false alarms", note, charts.catches(offered), table)
+
+
+def _learned(inspection: Inspection, names: np.ndarray) -> str:
+    inspector = inspection.inspector
     steps = [
         "Look at the strangest good pictures below. If one has a defect, remove it and fit again, "
         "or defects like it will pass.",
         f"Inspect new pictures with {code('convkernels predict MODEL PICTURES --maps maps')}. "
         "Try some with known defects, since good pictures can't show how many will be caught.",
     ]
-    count = len(inspector.digests)
+    count = len(inspector.good)
     headline = f"The inspector is ready, after {counted(count, 'good picture')}."
     if inspector.shortfall():
         headline = f"The inspector works, but needs more than {counted(count, 'good picture')}."
         steps.insert(0, f"Give it more good pictures with {code('convkernels add')}.")
-    return markup.verdict(headline, _rule(inspector), _doubts(inspector), steps)
+    doubts = _sentences(*inspector.doubts(inspection.pictures.images, names))
+    return markup.verdict(headline, _rule(inspector), doubts, steps)
 
 
 def _inspected(inspection: Inspection) -> str:
@@ -86,7 +113,7 @@ def _inspected(inspection: Inspection) -> str:
     headline = f"{count:,} of {counted(total)} {'is' if count == 1 else 'are'} suspect."
     steps = ["Check the suspect parts by hand. The worst are below, and their maps show where."]
     # With few good pictures, the threshold's own rate of false alarms is uncertain too.
-    groups = len(np.unique(inspector.calibration[1]))
+    groups = inspector.good.group_count
     rate = min(max(inspector.false_alarms, 1 / (groups + 1)) + 1 / (groups + 1), 1)
     if not count:
         headline = "This picture passes." if total == 1 else f"All {total:,} pictures pass."
@@ -96,7 +123,7 @@ def _inspected(inspection: Inspection) -> str:
             "False alarms alone would not give so many suspects. If the parts are good, the light "
             f"or camera may have changed: teach it the new look with {code('convkernels add')}."
         )
-    return markup.verdict(headline, _rule(inspector), _doubts(inspector), steps)
+    return markup.verdict(headline, _rule(inspector), _sentences(inspector.shortfall()), steps)
 
 
 def _tested(inspection: Inspection) -> str:
@@ -129,7 +156,9 @@ def _tested(inspection: Inspection) -> str:
         f"If that is good enough, save an inspector with {code('convkernels fit --inspect')}."
     )
     detail = f"{' '.join(details)}</p><p>{_rule(inspector)}"
-    return markup.verdict(f"It {', and '.join(found)}.", detail, _doubts(inspector), steps)
+    return markup.verdict(
+        f"It {', and '.join(found)}.", detail, _sentences(inspector.shortfall()), steps
+    )
 
 
 def _rule(inspector: Inspector) -> str:
@@ -141,5 +170,5 @@ def _rule(inspector: Inspector) -> str:
     return rule + promise * (not inspector.shortfall())
 
 
-def _doubts(inspector: Inspector) -> list[str]:
-    return [f"{text[0].upper()}{text[1:]}."] if (text := inspector.shortfall()) else []
+def _sentences(*doubts: str | None) -> list[str]:
+    return [f"{text[0].upper()}{text[1:]}." for text in doubts if text]

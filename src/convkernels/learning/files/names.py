@@ -53,6 +53,7 @@ TYPES = ChainMap(_OTHERS, STORED)
 
 # For each type, the fields whose names differ: {name in a file: name in the code}.
 FIELDS: dict[str, dict[str, str]] = {
+    "Inspector": {"watches": "banks"},
     "Model": {"watch": "memory_bank"},
     "Method": {"allowance": "selection_bias"},
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...features.landmarks import Landmarks
 from ...features.pixels import Pixels
+from ..inspection import version3
 from ..model import Calibration, Examples, HeldOut, Model
 from ..tasks import Classes, Values
 
@@ -37,5 +38,6 @@ UPGRADES: dict[str, Callable[..., Any]] = {
     "Examples": _examples,
     "HeldOut": _held_out,
     "Model": _model,
+    "Inspector": version3.inspector,
     "Landmarks": _landmarks,
 }

@@ -1,7 +1,21 @@
-"""Finding defects, having learned from good pictures."""
+"""Finding defects, having learned from good pictures.
 
-from .findings import Inspection
-from .fitting import Settings, add, learn
+tiles ─► places ─► distances to the memory banks ─► heat ─► score ─► verdict and mask
+"""
+
+from .findings import Choice, Inspection, choices
+from .fitting import Batch, add, learn, with_defects
 from .inspector import Inspector
+from .settings import Settings
 
-__all__ = ["Inspection", "Inspector", "Settings", "add", "learn"]
+__all__ = [
+    "Batch",
+    "Choice",
+    "Inspection",
+    "Inspector",
+    "Settings",
+    "add",
+    "choices",
+    "learn",
+    "with_defects",
+]

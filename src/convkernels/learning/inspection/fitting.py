@@ -1,233 +1,248 @@
-"""Learning an `Inspector` from good pictures, and giving it more of them."""
+"""Learning an `Inspector` from good pictures, and giving it more pictures."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._support.checks import MAX_SIDE, one_of, real, whole
-from ..._support.progress import showing, track
+from ..._support.progress import showing
 from ..._support.runtime import Runtime
-from ...data.pictures import Frame
-from ...data.resizing import as_size, shrunk, stretched
+from ...data.resizing import as_size, stretched
 from ...features import Pictures
-from ...features.descriptions import Exposure, LocalRoots
-from ...features.directions import principal
-from ...features.landmarks import Landmarks, Resolution
-from ...features.moments import Filter
-from ...features.novelty import MemoryBank
-from ...features.pretrained import Backbone
+from ...features.descriptions import Exposure
 from ..model import Intake, conformal
-from ..model.groups import digested, found_copies, joined
-from .inspector import Inspector, blocks
+from ..relatives import Relatives, digests, joined, named_groups
+from . import banks, places
+from .calibration import GoodPictures, standing_out
+from .defects import KnownDefects, probed
+from .heat import KnownScenes
+from .inspector import Inspector, Reading
+from .reading import Tiles
+from .settings import TUNING, Settings
+from .tiling import Tiling
 
-_BANKS = {"low": 2000, "medium": 6000, "high": 20_000}  # places that each watch keeps
-_CANDIDATES = 6  # for each of those
-_ROUNDS = 6
-_LEARNED_PIXELS = 1e6  # of the pictures that the features are learned from
+_LEARNED_PIXELS = 1e6  # of the tiles that the features are learned from
 _CALIBRATED = 1000  # pictures at most, unless the rate of false alarms needs more
-_HELD_BYTES = 3e8  # of places that are kept between the two passes, and not made again
-_DIMENSIONS = {LocalRoots: 63, Backbone: 191}  # with one more for the offset, a product is aligned
+_HELD_BYTES = 3e8  # of points that are kept between the passes, and not made again
+_TRIED = 32  # pictures, which show what their look-alikes do for them
+_PASSES = 3  # for pictures that stand out, since two with one defect partly hide each other
 
 
-class Settings(NamedTuple):
-    """See `KernelInspector`."""
+class Batch(NamedTuple):
+    """(N, H, W, C) images, with any groups that the user gave and the names of their files."""
 
-    false_alarms: float = 0.05
-    backbone: Any = None
-    effort: str | None = None
-    size: int | tuple[int, int] | None = None
-    seed: int = 0
+    images: np.ndarray
+    groups: Any = None
+    names: Any = None
 
-    @property
-    def frame(self) -> Frame:
-        """How to decode pictures."""
-        size = None if self.size is None else as_size(self.size)
-        return Frame(size, side_for=lambda count: MAX_SIDE, own_shape=True)
+    def of(self, rows: np.ndarray) -> "Batch":
+        named_groups(self.groups, len(self.images))  # checks their number
+        groups, names = (x if x is None else np.asarray(x, object)[rows] for x in self[1:])
+        return Batch(self.images[rows], groups, names)
 
 
 def learn(
-    settings: Settings,
-    images: np.ndarray,
-    groups: Any,
-    runtime: Runtime,
-    sizes: np.ndarray | None = None,
+    settings: Settings, good: Batch, runtime: Runtime, sizes: np.ndarray | None = None
 ) -> Inspector:
-    """``sizes`` (N, 2) are those of the pictures' files, if they were read from files."""
-    if not 0 < real("false_alarms", settings.false_alarms) < 1:
-        raise ValueError(f"false_alarms must lie between 0 and 1, got {settings.false_alarms:g}")
-    one_of("effort", settings.effort or "medium", tuple(_BANKS))
-    rng = np.random.default_rng(whole("seed", settings.seed, 0))
-    sizes = np.array([images.shape[1:3]]) if sizes is None else sizes
-    size = shrunk(images.shape[1:], MAX_SIDE) if settings.size is None else as_size(settings.size)
-    images = stretched(images, *size)
-    pixels = max(math.prod(size), 224**2 * bool(settings.backbone))  # a backbone enlarges them
-    count = max(math.ceil(_LEARNED_PIXELS / pixels), 4)
-    sample = Pictures(images[rng.permutation(len(images))[:count]], runtime).on_cpu()
+    """Return an inspector of these pictures. ``sizes`` (N, 2) are those of their files, if any."""
+    settings.check()
+    sizes = np.array([good.images.shape[1:3]]) if sizes is None else sizes
+    images = good.images
+    if settings.size is not None:
+        images = stretched(images, *as_size(settings.size))
+    pictures, rng = Pictures(images, runtime).on_cpu(), np.random.default_rng(settings.seed)
+    nothing = np.zeros(0, np.int64)
     with showing(runtime.progress):
-        describers = _describers(settings, sample)
-        watches = tuple(_projecting(each, sample, rng) for each in describers)
-        ours = sum(isinstance(each, LocalRoots) for each in describers)
-        shares = np.array([1 if isinstance(each, LocalRoots) else 2 * ours for each in describers])
-        nothing = np.zeros(0, np.int64)
-        empty = Inspector(
+        empty = GoodPictures.of(Relatives.unseen(nothing, nothing, settings.find_copies), nothing)
+        record = empty.extended(pictures, good.groups, good.names)
+        order, tiling = _shuffled(record.relatives.digests, rng), Tiling.of(pictures.size)
+        sample = sample_of(settings, tiling, pictures, order, rng)
+        memory_banks, blend = places.empty_banks(settings, sample)
+        inspector = Inspector(
             intake=Intake.of(images, True, sizes),
-            watches=watches,
-            shares=tuple((shares / shares.sum()).tolist()),
-            owners=(nothing,) * len(watches),
-            exposure=_exposure(Pictures(images, runtime).on_cpu()),
+            tiling=tiling,
+            banks=memory_banks,
+            owners=(nothing,) * len(memory_banks),
+            blend=blend,
+            exposure=places.exposure_bank(Exposure()(sample)[:, 0, 0]),  # until all are read
+            good=record,
             false_alarms=settings.false_alarms,
-            left_out=np.zeros(0, np.float32),
-            named=nothing,
-            copies=nothing,
-            digests=nothing,
             parameters=settings._asdict(),
         )
-    return add(empty, images, groups, runtime)
+        del sample
+        tiles = Tiles(inspector, pictures, order, held_bytes(runtime))
+        inspector = banks.covering(inspector, tiles, np.arange(len(order)), rng)
+        return _for_look_alikes(inspector, tiles)
 
 
-def add(inspector: Inspector, images: np.ndarray, groups: Any, runtime: Runtime) -> Inspector:
-    """Return an inspector that knows these good pictures too. Its features and units stay.
+def add(inspector: Inspector, good: Batch, runtime: Runtime) -> Inspector:
+    """Return an inspector to which these pictures are good too. Its features and units stay.
 
-    The old pictures' left-out scores stay too. They can only be too high now, which is safe.
+    Of the pictures that it has, only suspect ones are taught again, and only if no other comes
+    with them. So giving a whole folder again does not make good a defect that stood out in it.
     """
-    from ..copies import digests  # slow to import
-
-    old, named, hashes = len(inspector.digests), digested(groups, len(images)), digests(images)
-    if not (fresh := ~np.isin(hashes, inspector.digests)).all():
-        images = images[fresh]
-        hashes = hashes[fresh]
-        named = None if named is None else named[fresh]
-    if not len(images):
+    hashes, old = digests(good.images), inspector.good
+    if np.isin(hashes, inspector.defects.digests).any():
+        raise ValueError("some of these good pictures are known defects; fit again without those")
+    rows = old.rows_of(hashes)
+    are_suspect = (old.left_out[rows[rows >= 0]] > inspector.threshold).all()
+    wanted = np.flatnonzero((rows < 0) | (are_suspect & ~old.taught[rows]))
+    wanted = np.sort(wanted[np.unique(hashes[wanted], return_index=True)[1]])
+    good, hashes, is_new = good.of(wanted), hashes[wanted], rows[wanted] < 0
+    if not len(wanted):
         return inspector
-    pictures, rows = Pictures(images, runtime).on_cpu(), old + np.arange(len(images))
+    pictures, new = Pictures(good.images, runtime).on_cpu(), good.of(np.flatnonzero(is_new))
     rng = np.random.default_rng(inspector.parameters["seed"])
-    named = -1 - rows if named is None else named
     with showing(runtime.progress):
-        copies = old + found_copies(images, None)
-        if not old and len(np.unique(joined(named, copies))) < 2:  # good parts may look that alike
-            copies = joined(hashes)
-        inspector = replace(
-            inspector,
-            named=np.r_[inspector.named, named],
-            copies=np.r_[inspector.copies, copies],
-            digests=np.r_[inspector.digests, hashes],
+        record = old.extended(Pictures(new.images, runtime), new.groups, new.names)
+        owners = record.rows_of(hashes)
+        tiles = Tiles(inspector, pictures, _shuffled(hashes, rng), held_bytes(runtime))
+        grown = banks.covering(replace(inspector, good=record), tiles, owners, rng)
+        return _probed(_taught(grown, old, tiles, owners))
+
+
+def with_defects(inspector: Inspector, defects: Batch, runtime: Runtime) -> Inspector:
+    """Return an inspector that knows these defective pictures too."""
+    hashes, old, good = digests(defects.images), inspector.defects, inspector.good
+    if np.isin(hashes, good.relatives.digests[~good.standing_out]).any():
+        raise ValueError(
+            "some pictures are given as good and as defective; fit again without those"
         )
-        inspector, held = _with_banks(inspector, pictures, old, rng)
-        return _calibrated(inspector, pictures, old, held, rng)
+    wanted = np.unique(hashes, return_index=True)[1]  # in an order that is not the user's
+    wanted = wanted[~np.isin(hashes[wanted], old.digests)]
+    if not len(wanted):
+        return inspector
+    defects, count = defects.of(wanted), len(wanted)
+    pictures = Pictures(defects.images, runtime).on_cpu()
+    with showing(runtime.progress):
+        find = inspector.parameters.get("find_copies", True)
+        families = Relatives.among(pictures, defects.names, find).families
+        tiles = Tiles(inspector, pictures, np.arange(count))
+        reading = tiles.read(inspector, good.groups, np.full(count, -1), "Known defects")
+    # A group has the number of its first picture's name, which later pictures of it may join.
+    named = named_groups(defects.groups, count)
+    named = hashes[wanted] if named is None else named
+    scores, summaries = inspector.plain_scores(reading)
+    known = KnownDefects(
+        np.r_[old.digests, hashes[wanted]],
+        np.r_[old.groups, named[joined(named, families)]],
+        np.r_[old.scores, scores],
+        np.r_[old.scores, scores],
+    )
+    if inspector.summaries is not None:
+        inspector = replace(inspector, summaries=np.r_[inspector.summaries, summaries])
+    return _probed(replace(inspector, defects=known))
 
 
-def _describers(settings: Settings, sample: Pictures) -> list[Any]:
-    """A place for every 4, 8 and 16 pixels, and on, until a grid would be too coarse to matter."""
-    backbone = settings.backbone and Backbone.learn(settings.backbone, sample, local=True)
-    side, found = math.sqrt(math.prod(sample.size)), list[Any]()
-    for factor in 2 ** np.arange(max(math.floor(math.log2(side / 24)) + 1, 1)):
-        resolution = Resolution(shrunk(sample.size, side / factor), 9, 2, 64, 24)
-        sample.keep(places := Landmarks.learn(resolution, sample, "float32", settings.seed, True))
-        height, width = (math.ceil(each / 2) for each in places.shape[:2])
-        found.append(LocalRoots(Filter.learn(places, sample, 16, cells=(height, width))))
-    return found + [backbone] * bool(backbone)
+def sample_of(
+    settings: Settings, tiling: Tiling, pictures: Pictures, order: np.ndarray, rng: Any
+) -> Pictures:
+    """Return the tiles that the features are learned from."""
+    pixels = max(math.prod(tiling.tile), 224**2 * bool(settings.backbone))  # it enlarges them
+    count = max(math.ceil(_LEARNED_PIXELS / pixels), 4)
+    rows, indices = np.divmod(rng.permutation(len(order) * len(tiling))[:count], len(tiling))
+    return Pictures(tiling.cut(pictures.images, order[rows], indices), pictures.runtime).on_cpu()
 
 
-def _projecting(describe: Callable[[Pictures], Any], sample: Pictures, rng: Any) -> MemoryBank:
-    """A watch on the descriptions' principal components, with nothing in its bank yet."""
-    rows = sample.map(describe, 1)
-    rows = rows.reshape(-1, rows.shape[3])
-    rows = rows[rng.permutation(len(rows))[:30_000]]
-    mean, count = rows.mean(axis=0), min(_DIMENSIONS[type(describe)], rows.shape[1])
-    floor = float(np.linalg.norm(rows, axis=1).mean()) or 1.0
-    empty = np.zeros((0, count), np.float32)
-    return MemoryBank(describe, mean, principal(rows - mean, count), empty, floor=floor)
+def _shuffled(hashes: np.ndarray, rng: Any) -> np.ndarray:
+    """Return a random order that depends on the pictures, and not on how they were listed."""
+    return np.argsort(hashes, kind="stable")[rng.permutation(len(hashes))]
 
 
-def _exposure(pictures: Pictures) -> MemoryBank:
-    """Its units are wider when few pictures have shown how much the exposure varies."""
-    rows = pictures.map(describe := Exposure())[:, 0, 0]
-    centre, count, units = rows.mean(axis=0), len(rows), np.ones(rows.shape[1])
-    for own, least in (np.s_[:-1], 0.005), (np.s_[-1:], 0.02):  # the means; the contrast
-        unit = np.linalg.norm(rows[:, own].std(axis=0)) * (1 + 3 / count)
-        units[own] = unit + np.linalg.norm(centre[own]) * (least + 0.1 / count**2) or 1.0
-    scaling = np.diag(1 / units).astype(np.float32)
-    return MemoryBank(describe, centre, scaling, 0 * scaling[:1], 0.0, math.sqrt(2))
+def held_bytes(runtime: Runtime) -> float:
+    return min(_HELD_BYTES, (runtime.memory or math.inf) / 4)
 
 
-Held = dict[int, list[np.ndarray]]  # each watch's points, by the first row of their block
+def _calibrating(inspector: Inspector) -> int:
+    return max(_CALIBRATED, 5 * conformal.groups_needed(inspector.false_alarms))
 
 
-def _with_banks(
-    inspector: Inspector, pictures: Pictures, old: int, rng: Any
-) -> tuple[Inspector, Held]:
-    size = _BANKS[inspector.parameters["effort"] or "medium"]
-    drawn = [
-        [(w.bank, owners)] for w, owners in zip(inspector.watches, inspector.owners, strict=True)
-    ]
-    held, room = Held(), min(_HELD_BYTES, (pictures.runtime.memory or math.inf) / 4)
-    with track("Good places", len(pictures)) as advance:
-        for block in blocks(pictures):
-            points = inspector.points(pictures[block])
-            if (room := room - sum(each.nbytes for each in points)) > 0:
-                held[block.start] = points
-            for found, own in zip(drawn, points, strict=True):
-                flat, places = own.reshape(-1, own.shape[3]), own[0, ..., 0].size
-                wanted = math.ceil(_CANDIDATES * size * len(own) / len(pictures))
-                rows = rng.permutation(len(flat))[:wanted]
-                found.append((flat[rows], old + block.start + rows // places))
-            advance(block.stop - block.start)
-    watches, owners = [], []
-    for watch, found in zip(inspector.watches, drawn, strict=True):
-        bank, whose = map(np.concatenate, zip(*found, strict=True))
-        # The old places stay, so that their left-out scores remain on the safe side.
-        more = size * len(pictures) // (old + len(pictures)) + 1
-        kept = _covering(watch, bank, len(watch.bank), more, rng)
-        watches.append(replace(watch, bank=bank[kept]))
-        owners.append(whose[kept])
-    return replace(inspector, watches=tuple(watches), owners=tuple(owners)), held
+def _calibrated(inspector: Inspector, tiles: Tiles) -> tuple[Inspector, Reading]:
+    """Set the units and the left-out scores, without the places of pictures that stand out."""
+    good, rows = inspector.good, tiles.order[: _calibrating(inspector)]
+    odd = np.zeros(len(rows), bool)
+    for turn in range(_PASSES):
+        reading = tiles.read(
+            inspector, good.groups, good.groups, "Setting the threshold", len(rows)
+        )
+        inspector = _with_units(inspector, reading.of(~odd))
+        scores, summaries = inspector.plain_scores(reading)
+        if turn + 1 == _PASSES or not (found := standing_out(scores) & ~odd).any():
+            break
+        odd |= found
+        inspector = banks.without(inspector, rows[found])
+    good = good.having(rows, scores=scores, counted=True, standing_out=odd)
+    return replace(inspector, good=good, summaries=summaries[np.argsort(rows)]), reading
 
 
-def _covering(watch: MemoryBank, points: np.ndarray, first: int, more: int, rng: Any) -> np.ndarray:
-    """The ``first`` points, and ``more`` that are drawn in rounds, the far ones the likelier.
-
-    So a rare kind of good place is kept, as in k-means‖ (Bahmani et al. 2012, arXiv 1203.6402).
-    """
-    if len(points) <= first + more:
-        return np.arange(len(points))
-    kept, squares = [np.arange(first)], np.full(len(points), 1e30)
-    for count in map(len, np.array_split(np.arange(more), min(_ROUNDS, more))):
-        if len(kept[-1]):
-            distances = replace(watch, bank=points[kept[-1]]).distances(points)
-            squares = np.minimum(squares, distances**2)
-        kept.append(np.argsort(rng.exponential(size=len(points)) / (squares + 1e-30))[:count])
-    return np.unique(np.concatenate(kept))
-
-
-def _calibrated(
-    inspector: Inspector, pictures: Pictures, old: int, held: Held, rng: Any
-) -> Inspector:
-    """With the new pictures' left-out scores. The first pictures also set each watch's unit."""
-    groups = inspector.groups
-    wanted = max(_CALIBRATED, 5 * conformal.groups_needed(inspector.false_alarms))
-    chosen, found = rng.permutation(len(pictures)) < wanted, []
-    with track("Setting the threshold", len(pictures)) as advance:
-        for block in blocks(pictures):
-            if len(rows := np.flatnonzero(chosen[block])):
-                batch, kept = pictures[block][rows], held.pop(block.start, None)
-                points = inspector.points(batch) if kept is None else [x[rows] for x in kept]
-                grids = inspector.distances(points, groups[old + block.start + rows], batch)
-                found.append((grids, inspector.exposure(batch)))
-            advance(block.stop - block.start)
-    if not old:
-        inspector = _with_units(inspector, [grids for grids, _ in found])
-    scores = np.full(len(pictures), np.nan, np.float32)
-    scores[chosen] = np.concatenate([inspector.scores(*each) for each in found])
-    return replace(inspector, left_out=np.r_[inspector.left_out, scores])
-
-
-def _with_units(inspector: Inspector, found: list[list[np.ndarray]]) -> Inspector:
-    watches = []
-    for watch, grids in zip(inspector.watches, zip(*found, strict=True), strict=True):
-        values = np.concatenate(grids)
+def _with_units(inspector: Inspector, reading: Reading) -> Inspector:
+    memory_banks = []
+    for bank, values in zip(inspector.banks, reading.distances, strict=True):
         spread = float(values.std()) + 1e-3  # the pictures may be all alike
-        watches.append(replace(watch, centre=float(values.mean()), spread=spread))
-    return replace(inspector, watches=tuple(watches))
+        memory_banks.append(replace(bank, centre=float(values.mean()), spread=spread))
+    exposure = places.exposure_bank(reading.exposure.reshape(-1, reading.exposure.shape[2]))
+    return replace(inspector, banks=tuple(memory_banks), exposure=exposure)
+
+
+def _for_look_alikes(inspector: Inspector, tiles: Tiles) -> Inspector:
+    """Calibrate so that look-alikes neither raise the false alarms nor weaken the inspector.
+
+    Leaving them out together gives the threshold for a new scene. That is kept if `KnownScenes`
+    can make up for it, if it costs little, or if the pictures look like repeated shots. Otherwise
+    they are poses on a rig, and a new pose can't be told from a defect.
+    """
+    cautious, as_new = _calibrated(inspector, tiles)
+    good, blend, rows = cautious.good, cautious.blend, tiles.order[: len(as_new.exposure)]
+    alike = np.isin(good.groups, good.groups[good.groups != good.parts])[rows]
+    if not (alike := alike & ~good.standing_out[rows]).any():
+        return cautious
+    tried = alike[: np.flatnonzero(alike)[:_TRIED][-1] + 1]
+    as_known = tiles.read(cautious, good.parts, good.parts, "Look-alikes", len(tried)).of(tried)
+    known, new = (cautious.tile_heat(each, blend.grid) for each in (as_known, as_new))
+    if known_scenes := KnownScenes.learn(known, new, blend):
+        cautious = replace(cautious, known_scenes=known_scenes)
+        as_known = tiles.read(cautious, good.parts, good.parts, "Known scenes", len(rows))
+        scores = cautious.plain_scores(as_known.of(alike))[0]
+        return replace(cautious, good=good.having(rows[alike], known_scores=scores))
+    apart, together = cautious.plain_scores(as_known)[0], good.scores[rows[: len(tried)][tried]]
+    is_cheap = np.quantile(together, 0.9) <= TUNING.caution * max(np.quantile(apart, 0.9), 1)
+    sizes = np.unique(good.groups, return_counts=True)[1]
+    if is_cheap or (sizes.min() > 1 and sizes.mean() <= TUNING.least_scenes):
+        return cautious
+    return _calibrated(replace(inspector, good=replace(inspector.good, by_scenes=False)), tiles)[0]
+
+
+def _taught(inspector: Inspector, old: GoodPictures, tiles: Tiles, owners: np.ndarray) -> Inspector:
+    """Score the added pictures, whose rows are ``owners``, and make the odd ones good."""
+    good, rows = inspector.good, owners[tiles.order[: _calibrating(inspector)]]
+    reading = tiles.read(inspector, good.groups, good.groups[owners], "Scoring", len(rows))
+    scores, summaries = inspector.plain_scores(reading)
+    is_new, odd = rows >= len(old), np.zeros(len(rows), bool)
+    whole = inspector.scores(reading)
+    is_sample = is_new.all() and old.is_fair_sample(
+        whole, good.groups[rows], inspector.false_alarms
+    )
+    if is_sample:
+        odd = standing_out(np.r_[scores, old.scores[old.counted & ~old.standing_out]])[: len(rows)]
+        inspector = banks.without(inspector, rows[odd])
+    inspector = banks.taught(
+        inspector, tiles, owners, reading, ~odd & (whole > inspector.threshold)
+    )
+    # One that stood out would raise the threshold once it is ordinary.
+    good = good.having(rows[good.standing_out[rows]], counted=False)
+    good = good.having(rows[is_new], scores=scores[is_new], counted=is_sample)
+    good = good.having(owners, taught=True, standing_out=False)
+    good = good.having(rows[odd], taught=False, standing_out=True)
+    if (known := inspector.summaries) is not None:
+        end, new = len(known) - len(inspector.defects), summaries[is_new][np.argsort(rows[is_new])]
+        inspector = replace(inspector, summaries=np.r_[known[:end], new, known[end:]])
+    return replace(inspector, good=good)
+
+
+def _probed(inspector: Inspector) -> Inspector:
+    if inspector.summaries is None or not len(inspector.defects):
+        return inspector
+    summaries = np.split(inspector.summaries, [-len(inspector.defects)])
+    probe, good, defects = probed(inspector.good, inspector.defects, *summaries)
+    return replace(inspector, probe=probe, good=good, defects=defects)

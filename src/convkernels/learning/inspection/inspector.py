@@ -1,169 +1,176 @@
-"""A model of good pictures alone. It gives a new picture a heat map, a score and a verdict."""
+"""A model of good pictures. It gives a new picture a heat map, a score and a verdict."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._support.progress import showing, track
+from ...data.errors import listing
 from ...features import Pictures
 from ...features.novelty import MemoryBank
-from ...features.pictures import enlarged
-from ...features.renderer import in_batches
 from ...gp.matrix import spans
-from ..model import Intake, conformal
-from ..model.groups import joined
+from ..model import Intake
+from ..relatives import digests
+from .calibration import GoodPictures
+from .defects import DefectProbe, KnownDefects
+from .heat import HeatBlend, KnownScenes
+from .settings import TUNING, checked_rate
+from .tiling import Tiling
 
-_BLUR = 0.5  # of a place
-_FINE = 2  # scales, at which a defect may be too small for the others to see
-_HOTTEST = 4  # places of the finest grid, whose mean heat is the picture's score
-_ODD_EXPOSURE = 3  # deviations
-_PIXELS_AT_ONCE = 2**21
+PIXELS_AT_ONCE = 2**21
+_SHARPNESS = 12  # the power of the distances that weighs a summary towards the hottest places
+
+
+class Reading(NamedTuple):
+    """Pictures as compared with the memory banks. Each array starts with (pictures, tiles)."""
+
+    distances: Sequence[Any]  # for each bank, of each place
+    exposure: Any  # the rows of `Exposure`
+    summaries: Any  # for each bank, the hottest places' point and the mean point
+
+    def of(self, rows: np.ndarray | slice) -> "Reading":
+        distances = [each[rows] for each in self.distances]
+        return Reading(distances, self.exposure[rows], self.summaries[rows])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inspector:
+    """Memory banks of good places, the rule that scores a picture by them, and its calibration."""
+
     intake: Intake
-    watches: tuple[MemoryBank, ...]  # of places, the finest first
-    shares: tuple[float, ...]
-    owners: tuple[np.ndarray, ...]  # for each watch, the picture that each known place is from
+    tiling: Tiling
+    banks: tuple[MemoryBank, ...]  # the finest first
+    owners: tuple[np.ndarray, ...]  # for each bank, the good picture that each place is from
+    blend: HeatBlend
     exposure: MemoryBank
+    good: GoodPictures
     false_alarms: float
-    # These have an entry for each good picture.
-    left_out: np.ndarray  # its score without its group, or NaN if that was not computed
-    named: np.ndarray  # as in `Examples`
-    copies: np.ndarray
-    digests: np.ndarray
+    known_scenes: KnownScenes | None = None
+    defects: KnownDefects = field(default_factory=KnownDefects.none)
+    probe: DefectProbe | None = None
+    # Of the good pictures that have a score, and then of the defects. Older files have none.
+    summaries: np.ndarray | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        sources = "; ".join(str(watch.describe) for watch in self.watches)
-        return f"Distances to the nearest good place, approximate, at: {sources}"
+        sources = "; ".join(str(bank.describe) for bank in self.banks)
+        tiles = f", in {len(self.tiling)} tiles" * (len(self.tiling) > 1)
+        probe = f", and a probe of {len(self.defects):,} known defects" * (self.probe is not None)
+        return f"Distances to the nearest good place, approximate, at: {sources}{tiles}{probe}"
 
     def check(self) -> None:
         """Raise ValueError if these values, which come from a file, could not have been learned."""
-        numbers = [self.false_alarms, *self.shares, *self.calibration]
-        for each in (*self.watches, self.exposure):
+        banks = *self.banks, self.exposure
+        numbers = [*self.blend.shares, self.good.left_out[self.good.counted]]
+        for each in banks:
             numbers += [each.mean, each.projection, each.bank, each.centre, each.spread]
         if not all(np.isfinite(each).all() for each in numbers):
             raise ValueError("some of its numbers are not finite")
+        if min(*self.blend.shares, *(each.spread for each in banks)) <= 0:
+            raise ValueError("some of its units are not positive")
+        if [len(each.bank) for each in self.banks] != [len(each) for each in self.owners]:
+            raise ValueError("its arrays do not fit together")
+        checked_rate(self.false_alarms)
+
+    def at_rate(self, false_alarms: float) -> Self:
+        """Return the inspector with the threshold for another share of false alarms."""
+        if (rate := checked_rate(false_alarms)) == self.false_alarms:
+            return self
+        return replace(self, false_alarms=rate, parameters=self.parameters | {"false_alarms": rate})
 
     @cached_property
-    def groups(self) -> np.ndarray:
-        return joined(self.named, self.copies)
-
-    @property
-    def calibration(self) -> tuple[np.ndarray, np.ndarray]:
-        """The left-out scores, and their groups."""
-        known = ~np.isnan(self.left_out)
-        return self.left_out[known], self.groups[known]
-
-    @property
     def threshold(self) -> float:
-        """A picture with a higher score is suspect. With too few good ones, it is their highest."""
-        scores, groups = self.calibration
-        return min(conformal.threshold(scores, groups, self.false_alarms), float(scores.max()))
+        """A picture with a higher score is suspect."""
+        return self.good.threshold(self.false_alarms)
 
     def shortfall(self) -> str | None:
-        """What to tell the user if there are too few good pictures for the rate of false alarms."""
-        scores, groups = self.calibration
-        count, needed = len(np.unique(groups)), conformal.groups_needed(self.false_alarms)
-        if count >= needed:
-            return None
-        unit = "good pictures" if count == len(scores) else "separate groups of good pictures"
-        return (
-            f"false alarms on {100 * self.false_alarms:g}% of good pictures need at least {needed} "
-            f"{unit}, and there are {count}; expect them on about {1 / (count + 1):.0%}"
+        return self.good.shortfall(self.false_alarms)
+
+    def doubts(self, images: np.ndarray, names: np.ndarray) -> list[str]:
+        """What to tell the user who has just given these good pictures."""
+        rows = self.good.rows_of(digests(images))
+        found = [self.shortfall()]
+        if len(odd := names[(rows >= 0) & self.good.standing_out[rows]]):
+            verb, them = ("stands", "it") if len(odd) == 1 else ("stand", "them")
+            found.append(
+                f"{listing(odd)} {verb} out far from the other good pictures, as a defect would, "
+                f"so the inspector has not learned from {them}; if that is wrong, add {them} alone"
+            )
+        return [each for each in found if each]
+
+    def judge(self, batch: Pictures) -> tuple[Any, Any]:
+        """Return the scores and heat maps of a batch of new pictures, as one array formula."""
+        readings = []
+        for rows, columns in self.tiling.windows:
+            tile = Pictures(batch.images[:, rows, columns], batch.runtime).on(batch.renderer)
+            points = [bank.points(tile) for bank in self.banks]
+            distances = [bank.distances(x) for bank, x in zip(self.banks, points, strict=True)]
+            readings.append(self.reading(tile, points, distances))
+        reading = gathered(readings, lambda arrays: np.stack(arrays, axis=1))
+        return self.scores(reading), self.heat(reading)
+
+    def reading(self, tiles: Pictures, points: list[Any], distances: list[Any]) -> Reading:
+        """Return the reading of some tiles, whose arrays start with (tiles,)."""
+        parts = []
+        for own, grid in zip(points, distances, strict=True):
+            weights = (grid / (grid.max(axis=(1, 2), keepdims=True) + 1e-12)) ** _SHARPNESS + 1e-12
+            weights = weights / weights.sum(axis=(1, 2), keepdims=True)
+            parts += [np.einsum("nij,nijd->nd", weights, own), own.mean(axis=(1, 2))]
+        exposure = self.exposure.describe(tiles)[:, 0, 0]
+        return Reading(distances, exposure, np.concatenate(parts, axis=1))
+
+    def scores(self, reading: Reading) -> Any:
+        """Return each picture's score."""
+        scores, summaries = self.plain_scores(reading)
+        return scores if self.probe is None else scores + self.probe(summaries)
+
+    def plain_scores(self, reading: Reading) -> tuple[Any, Any]:
+        """Return the score and the summary of each picture's worst tile, without the probe."""
+        scores = np.maximum(self._peaks(reading), self._odd_exposure(reading))
+        highest = scores.max(axis=1, keepdims=True)
+        worst = (scores == highest).astype(np.float32)[..., None]
+        return highest[:, 0], (worst * reading.summaries).sum(axis=1) / worst.sum(axis=1)
+
+    def heat(self, reading: Reading) -> Any:
+        """Return (N, H, W) maps. What the exposure or the probe adds to a score warms it all."""
+        maps = self.tile_heat(reading, self.tiling.tile)
+        lift = np.maximum(self._odd_exposure(reading) - self._peaks(reading), 0)
+        if self.probe is not None:
+            lift = lift + self.probe(self.plain_scores(reading)[1])[:, None]
+        return self.tiling.joined(
+            maps.reshape(*lift.shape, *maps.shape[1:]) + lift[..., None, None]
         )
 
-    def __call__(self, pictures: Pictures, maps: bool = False) -> tuple[np.ndarray, Any]:
-        """Return the pictures' scores, and on request their heat maps, of shape (N, H, W).
+    def tile_heat(self, reading: Reading, size: tuple[int, int]) -> Any:
+        """Return the places' heat, of shape (pictures × tiles, *size)."""
+        both = zip(self.banks, reading.distances, strict=True)
+        novelties = [bank.standardised(x.reshape(-1, *x.shape[2:])) for bank, x in both]
+        heat = self.blend(novelties, size)
+        if self.known_scenes is None:
+            return heat
+        centre, spread = self.known_scenes.units(self.blend(novelties, self.blend.grid))
+        return (heat - centre) / spread
 
-        A training picture is compared with the other groups alone, as it was for the threshold.
-        """
-        from ..copies import digests  # slow to import
+    def exposure_novelty(self, reading: Reading) -> Any:
+        """Return how odd each tile's exposure is, in deviations."""
+        bank = self.exposure
+        return bank.standardised(bank.distances(bank.projected(reading.exposure)))
 
-        index = dict(zip(self.digests.tolist(), range(len(self.digests)), strict=True))
-        own = np.array([index.get(each, -1) for each in digests(pictures.images).tolist()])
-        scores, heats = np.empty(len(pictures), np.float32), []
-        with showing(pictures.runtime.progress), track("Inspecting", len(pictures)) as advance:
-            for block in blocks(pictures):
-                batch, rows = pictures[block], own[block]
-                skipped = np.where(rows < 0, -1, self.groups[rows])
-                grids = self.distances(self.points(batch), skipped, batch)
-                exposure = self.exposure(batch)
-                scores[block] = self.scores(grids, exposure)
-                if maps:
-                    heats.append(self.heat(grids, exposure, pictures.size))
-                advance(len(batch))
-        known = np.where(own < 0, np.nan, self.left_out[own])
-        return np.where(np.isnan(known), scores, known), np.concatenate(heats) if maps else None
+    def _odd_exposure(self, reading: Reading) -> Any:
+        novelty = self.exposure_novelty(reading)
+        return np.where(novelty > TUNING.odd_exposure, novelty, np.float32(-np.inf))
 
-    def points(self, batch: Pictures) -> list[np.ndarray]:
-        """Each watch's points, (N, h, w, d)."""
-        size = int(np.clip(_PIXELS_AT_ONCE // 32 // math.prod(batch.size), 1, 16))
-        return [batch.on_cpu().map(watch.points, size) for watch in self.watches]
-
-    def distances(
-        self, points: list[np.ndarray], skipped: np.ndarray, batch: Pictures
-    ) -> list[np.ndarray]:
-        """Each watch's distances, (N, h, w), without the known places of each ``skipped`` group."""
-
-        def of(watch: MemoryBank, owners: np.ndarray, own: np.ndarray) -> np.ndarray:
-            def run(rows: range) -> np.ndarray:
-                (row,) = rows
-                return without(watch, own[row], owners != skipped[row])[None]
-
-            return in_batches(run, range(len(own)), 1, batch.renderer.threads)
-
-        each = zip(self.watches, self.owners, points, strict=True)
-        return [of(watch, self.groups[owners], own) for watch, owners, own in each]
-
-    def heat(self, grids: Sequence[np.ndarray], exposure: np.ndarray, size: Any) -> np.ndarray:
-        """A picture that is suspect mainly for its exposure is hotter all over."""
-        lift = self.scores(grids, exposure) - self._peaks(grids)
-        return self._heat(grids, size) + lift[:, None, None]
-
-    def _heat(self, grids: Sequence[np.ndarray], size: Any) -> np.ndarray:
-        """The scales' weighted mean, or half the heat at a fine scale if that is more.
-
-        The mean is geometric for large heats. Otherwise the coarsest scale, which is the surest,
-        would spread a defect over half the picture.
-        """
-        both = zip(self.watches, grids, strict=True)
-        heats = np.array([enlarged(watch.standardised(grid), size, _BLUR) for watch, grid in both])
-        shares = np.array(self.shares, np.float32)[:, None, None, None]
-        mean = np.sinh((shares * np.arcsinh(heats)).sum(axis=0))
-        return np.maximum(mean, (shares / shares.max() * heats)[:_FINE].max(axis=0) / 2)
-
-    def scores(self, grids: Sequence[np.ndarray], exposure: np.ndarray) -> np.ndarray:
-        """The hottest places' heat, or else the exposure's novelty, if that is odd and is more."""
-        odd = np.where(exposure[:, 0, 0] > _ODD_EXPOSURE, exposure[:, 0, 0], -np.inf)
-        return np.maximum(self._peaks(grids), odd)
-
-    def _peaks(self, grids: Sequence[np.ndarray]) -> np.ndarray:
-        heat = self._heat(grids, grids[0].shape[1:]).reshape(len(grids[0]), -1)
-        return np.sort(heat, axis=1)[:, -_HOTTEST:].mean(axis=1)
+    def _peaks(self, reading: Reading) -> Any:
+        peaks = []
+        for rows in spans(len(reading.exposure), PIXELS_AT_ONCE // math.prod(self.tiling.size) + 1):
+            peaks.append(self.blend.peaks(self.tile_heat(reading.of(rows), self.blend.grid)))
+        return np.concatenate(peaks).reshape(-1, len(self.tiling))
 
 
-def without(watch: MemoryBank, points: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """The distances from a grid of points to the ``allowed`` places of the watch.
-
-    If none is allowed, there is one good picture. A place's closest hundredth, which holds
-    itself and its neighbours, is then passed over instead.
-    """
-    if allowed.any():
-        return watch.distances(points, None if allowed.all() else allowed)
-    flat, bank = points.reshape(-1, points.shape[-1]), watch.bank[:2000]
-    squares = np.square(flat).sum(axis=1)[:, None] + np.square(bank).sum(axis=1) - 2 * flat @ bank.T
-    rank = min(max(len(bank) // 100, 1), len(bank) - 1)
-    known = bank[np.argpartition(squares, rank)[:, rank]]
-    return watch.relative(np.linalg.norm(flat - known, axis=1), known).reshape(points.shape[:-1])
-
-
-def blocks(pictures: Pictures) -> list[slice]:
-    size = int(np.clip(_PIXELS_AT_ONCE // math.prod(pictures.size), pictures.renderer.threads, 512))
-    return spans(len(pictures), size)
+def gathered(readings: list[Reading], join: Any) -> Reading:
+    """Return one reading, whose arrays are ``join`` of these readings' arrays."""
+    distances, exposure, summaries = zip(*readings, strict=True)
+    return Reading(list(map(join, zip(*distances, strict=True))), join(exposure), join(summaries))

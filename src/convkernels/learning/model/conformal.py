@@ -20,11 +20,18 @@ def threshold(scores: np.ndarray, groups: np.ndarray, risk: float) -> float:
 
     It is infinite if there are too few groups.
     """
+    ranked, largest = np.sort(scores), np.unique(groups, return_counts=True)[1].max(initial=0)
+    if (by_group := threshold_by_group(scores, groups, risk)) == math.inf:
+        return by_group
+    # The new group may be as large as any, and wholly beyond the threshold.
+    by_picture = math.ceil((1 - risk - 1e-9) * (len(scores) + largest)) - 1
+    return max(by_group, float(ranked[min(by_picture, len(scores) - 1)]))
+
+
+def threshold_by_group(scores: np.ndarray, groups: np.ndarray, risk: float) -> float:
+    """`threshold`, with the promise for an average group alone."""
     _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(scores, kind="stable")
-    by_group = np.cumsum(1 / sizes[index[order]]) / (len(sizes) + 1)
-    if (place := np.searchsorted(by_group, 1 - risk - 1e-9)) == len(scores):
-        return math.inf
-    # The new group may be as large as any, and wholly beyond the threshold.
-    by_picture = math.ceil((1 - risk - 1e-9) * (len(scores) + sizes.max())) - 1
-    return float(scores[order[max(place, min(by_picture, len(scores) - 1))]])
+    covered = np.cumsum(1 / sizes[index[order]]) / (len(sizes) + 1)
+    place = np.searchsorted(covered, 1 - risk - 1e-9)
+    return float(scores[order[place]]) if place < len(scores) else math.inf
