@@ -8,7 +8,7 @@ pictures, which give the true accuracy. The user answers the page's questions in
 --user   careful    always gives the true label.
          hasty      accepts half of the wrong guesses that are in view, and after 40 answers
                     confirms a page of each class's guesses without looking.
-         copies     is careful, in a folder that has every picture three times, shifted and relit.
+         copies     is careful, in a folder that has 200 pictures three times each, shifted and relit.
 --fits   in so many runs, also fits the model that the page would save.
 """
 
@@ -20,8 +20,11 @@ import numpy as np
 
 import convkernels as ck
 from convkernels import data
+from convkernels._support.runtime import Runtime
+from convkernels.features import Pictures
 from convkernels.learning.labelling import NO_LABEL, How, Learner, embed
 from convkernels.learning.labelling.ridge import Ridge
+from convkernels.learning.relatives import Relatives
 
 SCREEN, PAGE, EVERY = 12, 24, 4
 SHOWN_AT = 40, 80, 120  # answers
@@ -32,6 +35,7 @@ class Pool(NamedTuple):
     labels: np.ndarray
     points: np.ndarray
     originals: np.ndarray  # equal for copies
+    families: np.ndarray  # as the finder has them
 
 
 def pool_of(path, copies):
@@ -41,14 +45,15 @@ def pool_of(path, copies):
     features = ck.KernelFeatures("auto", progress=False).fit(images)
     originals = np.arange(len(images))
     if copies:
-        originals = np.random.default_rng(0).permutation(originals)[:340]
+        originals = np.random.default_rng(0).permutation(originals)[:200]
         images, labels = images[originals], labels[originals]
         moved = [np.roll(images, shift, (1, 2)) * light for shift, light in ((1, 0.9), (-1, 0.8))]
         images = np.concatenate([images, *moved]).astype(np.uint8)
         labels, originals = np.tile(labels, 3), np.tile(np.arange(len(originals)), 3)
     width = features.n_features_out_
     points = embed(lambda rows: features.transform(images[rows]), len(images), width, 2**32)
-    return Pool(images, labels, points, originals)
+    families = Relatives.among(Pictures(images, Runtime())).families
+    return Pool(images, labels, points, originals, families)
 
 
 def sitting(learner, truth, answers, hasty, rng):
@@ -75,23 +80,24 @@ def simulate(pool, seed, answers, hasty, fits):
     is_unseen = rng.permutation(count)[pool.originals] >= 0.6 * count
     folder, unseen = rng.permutation(np.flatnonzero(~is_unseen)), np.flatnonzero(is_unseen)
     truth = pool.labels[folder]
-    learner = Learner(pool.points[folder], pool.originals[folder])
-    judges = {"page": Ridge(pool.points), "random": Ridge(pool.points)}
+    learner = Learner(pool.points[folder], pool.families[folder])
+    noise, one_hot = Ridge(pool.points).noise, np.eye(truth.max() + 1)
 
-    def accuracy(judge, given):
-        labels = np.full(len(pool.labels), NO_LABEL)
-        labels[folder] = given
-        judges[judge].learn(labels)
-        return np.mean(judges[judge].scores()[unseen].argmax(axis=1) == pool.labels[unseen])
+    def accuracy(rows, labels):
+        """On the unseen pictures, of the page's kind of model, solved afresh."""
+        points = pool.points[rows]
+        weights = np.linalg.solve(points @ points.T + np.diag(noise[rows]), one_hot[labels])
+        scores = pool.points[unseen] @ (points.T @ weights)
+        return np.mean(scores.argmax(axis=1) == pool.labels[unseen])
 
     result = {"page": [], "random": [], "shown": [], "verdicts": [], "saved": []}
     verdicts = {}
     for step in sitting(learner, truth, answers, hasty, rng):
         if step % EVERY:
             continue
-        result["page"].append(true := accuracy("page", learner.labels))
-        in_order = np.where(np.arange(len(truth)) < step, truth, NO_LABEL)
-        result["random"].append(accuracy("random", in_order))
+        known = learner.labels != NO_LABEL
+        result["page"].append(true := accuracy(folder[known], learner.labels[known]))
+        result["random"].append(accuracy(folder[:step], truth[:step]))
         figure, trend = learner.assessment
         if figure and step in SHOWN_AT:
             result["shown"].append((step, true, figure.accuracy, figure.low, figure.high))
@@ -101,7 +107,6 @@ def simulate(pool, seed, answers, hasty, fits):
             verdict, then = verdicts[step / 2]
             result["verdicts"].append((verdict, true - then))
     if seed < fits:
-        known = learner.labels != NO_LABEL
         model = ck.KernelClassifier(progress=False)
         model.fit(pool.images[folder[known]], learner.labels[known])
         result["saved"].append((true, model.score(pool.images[unseen], pool.labels[unseen])))
@@ -127,6 +132,8 @@ def report(name, runs):
             f"  {step:.0f} answers: the interval covers {covered:.0%} of {len(true)} runs and is "
             f"{np.mean(high - low):.0%} wide; the figure is off by {np.mean(figure - true):+.1%}"
         )
+    _, true, figure, low, high = shown.T
+    print(f"  In all it covers {np.mean((low <= true) & (true <= high)):.1%}")
     if saved := [each for run in runs for each in run["saved"]]:
         quick, fitted = np.mean(saved, axis=0)
         print(f"  In {len(saved)} runs the saved model gets {fitted:.1%}, the page's {quick:.1%}")

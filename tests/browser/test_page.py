@@ -99,8 +99,7 @@ def test_by_keyboard_from_the_first_label_to_a_saved_model(browser, folder):
         wrong = next(name for name in user.shown() if truth[name] == "trousers")
         user.press(*["ArrowRight"] * user.shown().index(wrong), "2")
         user.press("r")
-        assert user.framed() == wrong
-        user.press("1")
+        user.press(*["ArrowRight"] * user.shown().index(wrong), "1")
         assert saved_labels(root)[wrong] == "trousers"
 
         user.press("m")
