@@ -8,7 +8,7 @@ pictures, which give the true accuracy. The user answers the page's questions in
 --user   careful    always gives the true label.
          hasty      accepts half of the wrong guesses that are in view, and after 40 answers
                     confirms a page of each class's guesses without looking.
-         copies     is careful, in a folder that has 200 pictures three times each, shifted and relit.
+         copies     is careful, and 200 pictures come three times each, shifted and relit.
 --fits   in so many runs, also fits the model that the page would save.
 """
 

@@ -66,7 +66,7 @@ class Folder:
         files = [by_hash[key] for key in sorted(by_hash)]
         # Names count too, since they can show that two pictures are related.
         digest = hashlib.sha256(repr(sorted(by_hash.items())).encode()).hexdigest()
-        header = {"format": "convkernels labelling", "version": _CACHE_VERSION, "pictures": digest}
+        header = {"format": "convkernels-labelling", "version": _CACHE_VERSION, "pictures": digest}
         header |= asdict(settings) | {"n_jobs": None, "convkernels": __version__}
         self.features = _cached(cache, header) or _kept(
             cache, header, _computed(root, [each[0] for each in files], settings)

@@ -33,4 +33,5 @@ export function toast(text) {
 export function alarm(text = "") {
   $("alarm").textContent = text;
   $("alarm").hidden = !text;
+  if (text) $("viewer").close(); // it would hide the alarm
 }

@@ -71,6 +71,9 @@ function bind() {
     if (!button || event.detail === 0 || button.form) return;
     (button.closest("#viewer") ?? $("grid")).focus({ preventScroll: true });
   });
+  for (const dialog of document.querySelectorAll("dialog")) {
+    dialog.onclose = () => $("grid").focus({ preventScroll: true });
+  }
   addEventListener("focus", refresh);
   addEventListener("beforeunload", (event) => {
     if (grid.cards.some((card) => card.isSaving)) event.preventDefault();
