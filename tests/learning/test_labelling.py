@@ -140,12 +140,21 @@ def test_confirming_guesses_does_not_raise_the_figure():
     assert trend.verdict == "unproven"
 
 
-def test_the_checks_do_not_steer_the_questions():
+def test_the_checks_steer_neither_the_questions_nor_the_guesses():
     rows, truth = blobs(200, 0.5)
     learner = answer(Learner(points_of(rows), np.arange(200)), truth, 48)
-    before, checks = learner.ask(12, []), learner.checks.rows
+    before, guesses, checks = learner.ask(12, []), learner.guesses, learner.checks.rows
     learner.record(checks, (truth[checks] + 1) % 3, How.UNAIDED, learner.steps[checks])
     assert learner.ask(12, []) == before
+    assert np.array_equal(learner.guesses, guesses)
+
+
+def test_the_guesses_learn_from_someone_who_labels_only_checks():
+    rows, truth = blobs(200, 0.25)
+    learner = Learner(points_of(rows), np.arange(200))
+    learner.record(np.arange(30), truth[:30], How.UNAIDED, np.arange(1, 31))
+    learner.record(np.arange(197, 200), np.arange(3), How.UNAIDED, 31)
+    assert np.mean(learner.guesses == truth) > 0.9
 
 
 @pytest.mark.parametrize("known_by", ["families", "groups"])
@@ -170,6 +179,13 @@ def test_look_alikes_with_different_labels_are_separate_parts():
     figure, trend = learner.assessment
     assert figure.low > 0.9
     assert trend.verdict == "settled"
+
+
+def test_a_class_whose_pictures_all_look_alike_can_be_judged():
+    rows, truth = blobs(90, 0.1)
+    learner = Learner(points_of(rows), np.where(truth == 0, -1, np.arange(90)))
+    learner.record(np.arange(90), truth, How.GIVEN, 0)
+    assert learner.assessment[0].low > 0.9
 
 
 def test_a_wrong_label_is_the_first_suspect():

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .destinations import check_writable
-from .options import Groups, LabelColumn, option
+from .options import FindCopies, Groups, LabelColumn, option
 from .output import say, tell
 
 
@@ -47,9 +47,7 @@ def label(
         bool, option("Data", "The subfolders are not classes.", "--ignore-folders")
     ] = False,
     groups: Groups = None,
-    find_copies: Annotated[
-        bool, option("Data", "Look for near copies, which must not vouch for each other.")
-    ] = True,
+    find_copies: FindCopies = True,
     port: Annotated[
         int,
         option("Running", "The page's port; 0 takes a free one.", min=0, max=65535, metavar="N"),

@@ -1,5 +1,6 @@
 """Saving the model that `fit` would make of the labels, and its guesses for the other pictures."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,9 +29,7 @@ def save(desk: Desk, settings: Settings, outputs: Outputs) -> Json:
     """Write both files. Return the counts, and the saved model's own figure on the checks."""
     classes, labels, checks = desk.snapshot()
     known, rest = np.flatnonzero(labels != NO_LABEL), np.flatnonzero(labels == NO_LABEL)
-    model = KernelClassifier(
-        backbone=settings.backbone, n_jobs=settings.n_jobs, memory=settings.memory
-    )
+    model = KernelClassifier(**asdict(settings))
     groups = None if desk.groups is None else desk.groups[known]
     model.fit(desk.folder.paths(known), [classes[k] for k in labels[known]], groups=groups)
     guesses = _guesses(model, desk.folder, rest)

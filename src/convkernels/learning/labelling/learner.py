@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..relatives import joined
+from ..relatives.settings import SETTINGS
 from .checks import Checks, Figure, Trend
 from .choosing import most_informative
 from .ridge import NO_LABEL, Ridge
@@ -13,6 +15,7 @@ from .ridge import NO_LABEL, Ridge
 LEAST_CHECKS = 8  # with fewer, the interval says nothing
 _MOST_CHECKS = 1000  # they give ±3 points at worst, and each costs time at every label
 _CHECK_EVERY = 4  # questions
+_HELD_BACK = 1 / 3  # of the labels at most, which is more than the checks usually are
 _OPENING = 12  # labels that only span the pool, since doubt means little before
 
 
@@ -50,7 +53,8 @@ class Learner:
         self.steps = np.zeros(len(points), int)
         self._families = np.unique(families, return_inverse=True)[1]
         self._groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        # The model of all the labels, of the earlier half, and of those that steer the questions.
+        # The model of all the labels, of the earlier half, and of those that steer the user:
+        # its guesses are the ones on show, and its doubts choose the questions.
         self._now, self._before, self._steering = Ridge(points), Ridge(points), Ridge(points)
 
     def record(self, rows: np.ndarray, labels: object, how: object, steps: object) -> None:
@@ -59,6 +63,7 @@ class Learner:
         self._now.learn(self.labels)
         for name in ("_scores", "guesses", "checks", "assessment", "relatives", "_scenes"):
             self.__dict__.pop(name, None)
+        self._steering.learn(self._steering_labels())
 
     @property
     def can_guess(self) -> bool:
@@ -138,19 +143,21 @@ class Learner:
         # The checks are few, and the unlabelled pictures are the easy ones, so both must settle.
         changed = float(np.mean(before != alone))
         if (rest := self.labels == NO_LABEL).any():
-            among_rest = np.mean(self._before.scores().argmax(axis=1)[rest] != self.guesses[rest])
+            was, now = (each.scores()[rest].argmax(axis=1) for each in (self._before, self._now))
+            among_rest = np.mean(was != now)
             changed = max(changed, float(among_rest))
         return figure, Trend.of(int(np.sum(earlier != self.labels)), changed, figure)
 
     @cached_property
     def _scores(self) -> np.ndarray:
-        return self._now.scores()
+        return self._steering.scores()
 
     @cached_property
     def _scenes(self) -> np.ndarray:
         """The families, but for those whose labels show them to be separate things.
 
-        One label that differs from its family's may be a slip. Two are taken as proof.
+        One label that differs from its family's may be a slip. Two are taken as proof. And as in
+        `fit`, a family that is most of a class is just how that class looks.
         """
         labelled = self.labels != NO_LABEL
         pairs, counts = np.unique(
@@ -159,20 +166,18 @@ class Learner:
         commonest = np.zeros(len(self.labels), int)
         np.maximum.at(commonest, pairs[:, 0], counts)
         differing = np.bincount(pairs[:, 0], counts, len(self.labels)) - commonest
+        is_parted = differing > 1
+        most = SETTINGS.most * np.bincount(self.labels[labelled])[pairs[:, 1]]
+        is_parted[pairs[counts > np.maximum(most, SETTINGS.few), 0]] = True
         own = len(self.labels) + np.arange(len(self.labels))
-        return np.where(differing[self._families] > 1, own, self._families)
+        return np.where(is_parted[self._families], own, self._families)
 
     @cached_property
     def relatives(self) -> np.ndarray:
         """Equal for pictures that are joined by scenes and groups, directly or through others."""
         if self._groups is None:
             return self._scenes
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        count = len(self.labels)
-        links = np.ones(count), (self._groups, count + self._scenes)
-        return connected_components(coo_array(links, (3 * count,) * 2))[1][self._groups]
+        return joined(self._scenes, self._groups)
 
     def _due(self) -> np.ndarray:
         """The checks that are still to be asked, in their order."""
@@ -202,11 +207,14 @@ class Learner:
     def _steering_labels(self) -> np.ndarray:
         """The labels without the checks', but for a class that only checks have found.
 
-        A check's label would turn the questions away from its neighbours. Left out, it would then
-        lie in a gap of its own making, and the figure was up to 5 points too low.
+        A check must not shape the other labels. It would turn the questions away from its
+        neighbours, which made the figure up to 5 points too low. And guesses that it had swayed
+        would vouch for it once confirmed, which made the figure up to 20 points too high. Someone
+        who labels mostly checks still needs good guesses, so only the latest are held back.
         """
         labels, rows = self.labels.copy(), self.checks.rows
-        labels[rows[self.steps[rows] > 0]] = NO_LABEL
+        most = int(_HELD_BACK * np.sum(labels != NO_LABEL))
+        labels[rows[self.steps[rows] > 0][::-1][:most]] = NO_LABEL
         return np.where(np.isin(self.labels, labels), labels, self.labels)
 
     def _worth_labelling(self, count: int, pending: np.ndarray) -> list[int]:
@@ -214,10 +222,9 @@ class Learner:
         is_free[pending] = False
         pool = np.flatnonzero(is_free)
         by_doubt = self.can_guess and np.sum(self.labels != NO_LABEL) >= _OPENING
-        self._steering.learn(self._steering_labels())
         ranked = pool[::-1]
         if by_doubt:
-            ranked = pool[np.argsort(_margins(self._steering.scores()[pool]), kind="stable")]
+            ranked = pool[np.argsort(_margins(self._scores[pool]), kind="stable")]
         # A look-alike waits while other scenes have not been seen, and so does a check to come.
         scenes = self._scenes[ranked]
         waits = np.isin(scenes, self._scenes[~is_free])
