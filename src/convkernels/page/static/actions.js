@@ -9,7 +9,7 @@ import { accepted, filters, isQueue, showFilters, unanswered, view } from "./vie
 
 const QUEUE = 12; // cards
 const isNarrow = () => matchMedia("(max-width: 760px)").matches;
-const pageSize = () => (isNarrow() ? 12 : 24);
+const pageSize = () => (matchMedia("(min-width: 1200px) and (min-height: 720px)").matches ? 2 : 1) * QUEUE;
 
 const history = []; // this tab's changes, so that undo never takes back another tab's
 let isUnsaved = false; // whether the alarm is about a label, which only a saved one clears
@@ -53,6 +53,7 @@ async function load(name, label, start) {
     : await request("page", { view: name, label, start, count: pageSize() });
   Object.assign(view, { name, label, start: result.start ?? 0, total: result.total ?? 0 });
   showFilters(open);
+  $("grid").classList.toggle("dense", result.cards.length > QUEUE);
   show(result.cards);
 }
 

@@ -27,6 +27,8 @@ export function showFilters(onChoose) {
     return label === null ? button : tinted(button, label);
   });
   $("filters").replaceChildren(...(view.name === "guesses" && !view.summary.canGuess ? [] : buttons));
+  const current = $("filters").querySelector("[aria-current=true]");
+  if (current) $("filters").scrollLeft = current.offsetLeft - $("filters").clientWidth / 3;
 }
 
 export function showView() {
