@@ -90,8 +90,9 @@ class Source:
             train = replace(train, labels=sole_class(train.names.tolist()))
         if labelled and train.labels is None:
             raise ValueError(
-                f"{self.data} has no labels; use a folder for each class, or --labels. If they are "
-                "all good pictures, fit --inspect learns to find defects"
+                f"{self.data} has no labels; use a folder for each class, or --labels, or make "
+                "them with convkernels label. If they are all good pictures, fit --inspect learns "
+                "to find defects"
             )
         if regress is None:
             regress = not dataset.class_names and self._are_measurements(
