@@ -19,9 +19,14 @@ from convkernels.cli import app
 from convkernels.data.resizing import stretched
 from convkernels.learning.export import graph, tracing
 from convkernels.learning.model import Calibration
+from convkernels.learning.recipes.auto import settings
+from tests.backbones import tiny_dinov2
+from tests.inspection import parts
 from tests.samples import X_TEST, X, Y
 
-pytestmark = pytest.mark.filterwarnings("ignore:some pictures", "ignore:false alarms")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:some pictures", "ignore:false alarms", "ignore:colour"
+)
 
 ROOT = Path(__file__).parents[2]
 NAMES = np.array(["böot", "coat", "shirt"])[Y[:24] % 3]
@@ -96,8 +101,9 @@ def test_the_file_is_standard_and_small(classifiers_file, tmp_path):
 
 
 def test_a_model_in_8_bits_that_has_grown_and_been_reloaded(tmp_path, monkeypatch):
-    monkeypatch.setattr("convkernels.learning.recipes.auto.choice._MOST_UNROUNDED", 0)
-    monkeypatch.setattr("convkernels.learning.recipes.auto.choice._ROUNDING", 1.0)
+    monkeypatch.setattr(
+        settings, "WIDENING", settings.WideningSettings(most_unrounded=0, rounding=1)
+    )
     model = ck.KernelClassifier(symmetry="all", **QUICK)
     model.fit(GREY[:18], Y[:18] % 2, 1 + np.arange(18) % 3, groups=np.arange(18) // 2)
     model.add(GREY[18:], [7] * 6, groups=range(20, 26)).save(tmp_path / "my.model")
@@ -133,6 +139,7 @@ def test_a_regressor_keeps_its_pixels_type_and_its_targets_shape(dtype, white, o
     means = GREY.mean(axis=(1, 2, 3))
     targets = np.c_[means**2, 1e-6 * means - 1] if outputs else means**2
     model = ck.KernelRegressor(symmetry="none", **QUICK).fit(train, targets)
+    assert model._model.method.warp.roots[0]
     session = exported(model, tmp_path)
     for images in (new, stretched(new, 19, 8), np.concatenate([new, new[::-1], new], axis=3)):
         found = run(session, images)["value"]
@@ -140,7 +147,47 @@ def test_a_regressor_keeps_its_pixels_type_and_its_targets_shape(dtype, white, o
         assert (abs(found - model.predict(images)) < 2e-3 * np.ptp(targets, axis=0)).all()
 
 
-@pytest.mark.parametrize("name", ["v2-rank", "v3-rank", "v3-auto"])
+def with_known_defects(folder):
+    grained = parts.blobs(12, 1) + 8 * (np.arange(24) % 2)
+    model = parts.inspector().fit(
+        parts.shots(parts.blobs(24), 24), defects=parts.shots(grained, 12)
+    )
+    assert model._model.probe
+    return model, parts.shots(np.r_[parts.blobs(3, 2), grained[:1]], 4, seed=1)
+
+
+def with_known_scenes(folder):
+    model = parts.inspector().fit(parts.shots(scenes := parts.blobs(8), 24))
+    assert model._model.known_scenes
+    return model, np.r_[parts.shots(scenes, 3, seed=1), parts.blobs(1, seed=1)]
+
+
+def in_tiles(folder):
+    model = parts.inspector().fit(parts.good(5, (10, 1030)))
+    assert len(model._model.tiling) > 1
+    return model, parts.good(4, (10, 1030), seed=1)
+
+
+def with_a_backbone(folder):
+    return parts.inspector(backbone=tiny_dinov2(folder)).fit(parts.good(6)), parts.good(4, seed=1)
+
+
+@pytest.mark.parametrize("make", [with_known_defects, with_known_scenes, in_tiles, with_a_backbone])
+def test_an_inspector_holds_its_threshold(make, tmp_path):
+    model, good = make(tmp_path)
+    new = np.r_[good, parts.marked(good[:1])[0].astype(good.dtype)][..., None]
+    session = exported(model.set_params(false_alarms=0.2), tmp_path)
+    assert metadata(session, "threshold") == model.threshold_
+    for images in (new, stretched(new[:2], 35, new.shape[2] - 3)):
+        found, heat = run(session, images), model.heat_maps(images)
+        np.testing.assert_allclose(found["score"], -model.score_samples(images), 2e-3, 2e-3)
+        np.testing.assert_array_equal(found["suspect"], model.predict(images) < 0)
+        assert found["heat"].shape == heat.shape
+        assert np.quantile(abs(found["heat"] - heat), 0.95) < 2e-3 * np.ptp(heat)
+    assert set(run(session, new)["suspect"]) == {False, True}
+
+
+@pytest.mark.parametrize("name", ["v2-rank", "v3-rank", "v3-auto", "v3-inspector"])
 def test_older_files_are_exported(name, tmp_path, capsys):
     command = ["export", f"{ROOT}/tests/fixtures/model-{name}.model", "--out", f"{tmp_path}/a.onnx"]
     app([*command, "--json"], standalone_mode=False)

@@ -50,10 +50,10 @@ class MemoryBank:
 
     def distances(self, points: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """From each of the (..., d) points to the nearest of the bank's ``allowed`` entries."""
-        bank = self.bank if allowed is None else self.bank[allowed]
+        bank = np.asarray(self.bank if allowed is None else self.bank[allowed], like=points)
         flat = points.reshape(-1, bank.shape[1])
         # One product gives ½‖b‖² − p·b.
-        right = np.vstack([-bank.T, np.einsum("ij,ij->i", bank, bank) / 2])
+        right = np.concatenate([-bank.T, np.einsum("ij,ij->i", bank, bank)[None] / 2])
         left = np.pad(flat, ((0, 0), (0, 1)), constant_values=1)
         blocks = spans(len(flat), max(_AT_ONCE // len(bank), 128))
         nearest = np.concatenate([(left[rows] @ right).argmin(axis=1) for rows in blocks])

@@ -15,6 +15,7 @@ from .outputs import Outputs
 TOLERANCE = 0.01  # of an output's range
 
 _PROBES = 3  # pictures of each size
+_OF_HEAT = 0.99  # the share of a map that is judged, since a place may have two nearest good ones
 
 
 def largest_difference(contents: bytes, outputs: Outputs) -> float:
@@ -30,7 +31,8 @@ def largest_difference(contents: bytes, outputs: Outputs) -> float:
             pictures = Pictures(intake.admit(images), Runtime("cpu", progress=False))
         for name, (expected, scale) in outputs.expected(pictures, size).items():
             (found,) = session.run([name], {scan.INPUT: images})
-            difference = float(np.max(np.abs(found - expected) / np.maximum(scale, 1e-30)))
+            differences = np.abs(found - expected) / np.maximum(scale, 1e-30)
+            difference = float(np.quantile(differences, _OF_HEAT if name == scan.HEAT else 1))
             if not difference <= TOLERANCE:
                 raise ValueError(
                     f"in ONNX Runtime, the output {name} differs from the model's by "

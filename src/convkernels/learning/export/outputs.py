@@ -8,7 +8,7 @@ import numpy as np
 
 from ...features import Pictures
 from ...features.pictures import Size, enlarged
-from ..inspection import Inspector
+from ..inspection import Inspection, Inspector
 from ..model import Model
 from .resizing import BLUR
 
@@ -78,9 +78,10 @@ class Verdicts(Outputs):
         return {"score": scores, "suspect": scores > self.model.threshold, "heat": heat}
 
     def expected(self, pictures: Pictures, size: Size) -> Expected:
-        scores, heat = self.model(pictures, maps=True)
+        inspection = Inspection(self.model, pictures)
+        scores, heat = inspection.scores, inspection.heat(slice(None))
         heat = heat if size == pictures.size else enlarged(heat, size, BLUR)
-        known = np.r_[scores, self.model.calibration[0]]
+        known = np.r_[scores, self.model.threshold]
         return {"score": (scores, _range(known)), "heat": (heat, _range(np.append(heat, known)))}
 
     def metadata(self) -> dict[str, Any]:

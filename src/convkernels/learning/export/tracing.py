@@ -50,6 +50,8 @@ class Traced(NDArrayOperatorsMixin):
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.asarray:  # with like=
+            return constant(self.graph, np.asarray(*args, **kwargs))
         if function not in _FUNCTIONS:
             raise Untraceable(f"{function.__name__} has no form in ONNX")
         return _FUNCTIONS[function](*args, **kwargs)
