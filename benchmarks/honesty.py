@@ -1,6 +1,6 @@
 """Do the intervals, error bars, sets and thresholds cover what they claim?
 
-    python benchmarks/honesty.py [TABLE ...] [--data SET] [--repeats 300] [--seed 0]
+    python benchmarks/honesty.py [TABLE ...] [--data SET] [--repeats 300] [--seed 1]
 
 The tables are intervals, bars and decisions. Each row repeats a fit on newly drawn pictures, and
 judges what the model said of itself on fresh ones. The real pictures are the training pictures of
@@ -171,7 +171,7 @@ def decisions(world, case, count, kernel, rng):
         flagged = chances[:, model.classes_ == 1][:, 0] > threshold
         found[2:] = flagged[fresh.y == 1].mean(), flagged[fresh.y != 1].mean()
     except ValueError as error:
-        if "can be promised from" not in str(error) and "not one of" not in str(error):
+        if "needs at least" not in str(error) and "not one of" not in str(error):
             raise
     return found
 
@@ -222,7 +222,7 @@ def main():
     parser.add_argument("tables", nargs="*", default=list(TABLES))
     parser.add_argument("--data")
     parser.add_argument("--repeats", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)  # the constants were settled on the seed 0
     options = parser.parse_args()
     real = data.load(options.data) if options.data else data.sample()
     worlds = {"simulated": Simulated(), "real": Real(real.train)}
