@@ -104,7 +104,9 @@ def _smoother(length: int, side: int, blur: float) -> np.ndarray:
 def _hermite(length: int, side: int, order: int, zoom: float, steps: int) -> np.ndarray:
     """(shifts, order + 3, length): Hermite functions along one axis of the detail."""
     places = (np.arange(length) + 0.5 - length / 2) / side
-    shifts = SETTINGS.step * np.arange(-steps, steps + 1)[:, None]
+    coarser = SETTINGS.order / order  # tiny pictures have less detail, and need fewer shifts
+    steps = round(steps / coarser)
+    shifts = SETTINGS.step * coarser * np.arange(-steps, steps + 1)[:, None]
     x = (places - shifts) / (zoom * SETTINGS.radius) * math.sqrt(2 * order + 1)
     functions = [0 * x, np.exp(-x * x / 2)]
     for n in range(order + 2):
