@@ -118,7 +118,7 @@ def of_values(dataset, folder):
     said, path = fitted(train, folder, "--regress")
     model = ck.KernelRegressor.load(path).set_params(n_jobs=1, progress=False)
     errors = np.square(model.predict(fresh.images) - fresh.labels) / fresh.labels.var()
-    ends = [1 - (each / said["spread"]) ** 2 for each in said["rmse_interval"]]
+    ends = [1 - (each / said["spread"]) ** 2 for each in said["interval"]]
     return {
         "stated": [said["r2"], *sorted(ends)],
         "new": [1 - errors.mean(), None, None],

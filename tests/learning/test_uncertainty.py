@@ -136,6 +136,17 @@ def test_sets_and_thresholds_keep_their_promises(each):
     assert 0.775 < np.mean(caught) < 0.85
 
 
+def test_sets_cover_where_one_picture_sways_the_model():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        rows, labels = rng.normal(size=(79, 19)), rng.integers(0, 2, 79)
+        model = ck.KernelClassifier("precomputed", alpha=1e-6).fit(
+            rows[:19] @ rows[:19].T, labels[:19]
+        )
+        covered.append(model.predict_sets(rows[19:] @ rows[:19].T, 0.8)[np.arange(60), labels[19:]])
+    assert 0.78 < np.mean(covered) < 0.9
+
+
 def test_a_threshold_holds_for_all_pictures_when_the_hard_groups_are_the_large_ones():
     groups = np.r_[:95, np.repeat(range(95, 100), 20)]
     scores = np.arange(195.0)
@@ -151,6 +162,13 @@ def test_labels_that_mean_nothing_get_a_half_however_large_the_ridge():
         )
         found.append(by_leave_one_out(model._model, Runtime()).accuracy)
     assert 0.44 < np.mean(found) < 0.56
+
+
+def test_classes_whose_sizes_fell_by_chance_are_left_out_one_picture_at_a_time():
+    kernel, labels, _ = clouds(40, np.random.default_rng(0), share=0.3)
+    model = ck.KernelClassifier("precomputed", alpha=1).fit(kernel, labels)._model
+    expected = dense.refitted(kernel, np.eye(2)[labels], np.ones(40), np.arange(40))
+    np.testing.assert_allclose(by_leave_one_out(model, Runtime()).scores, expected, atol=1e-8)
 
 
 def test_left_out_pictures_count_for_less_than_test_pictures():

@@ -186,7 +186,7 @@ def _predicted(
         catch = decisions.catching(model, label, float(share), runtime)
     columns = prediction.columns(wanted.top)
     if wanted.coverage is not None:
-        sets = decisions.prediction_sets(model, prediction.predicted, wanted.coverage, runtime)
+        sets = decisions.prediction_sets(model, prediction.pictures, wanted.coverage)
         names, order = np.asarray(model.classes).astype(str), np.argsort(-prediction.chances)
         columns["set"] = [render_set(names[o[own[o]]]) for own, o in zip(sets, order, strict=True)]
     if catch is not None:

@@ -53,19 +53,20 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     def predict_sets(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return Booleans of shape (images, classes): for each image, a set of likely classes.
 
-        A set always holds the predicted class. Its threshold is a conformal quantile of the
-        left-out probabilities. For pictures like the training ones, the sets hold the true class
-        about as often as ``coverage`` says, or more often, on average over training sets. With
-        groups, that is so both for all pictures together and for those of an average group.
+        A set always holds the predicted class. For pictures like the training ones, the sets hold
+        the true class at least as often as ``coverage`` says, on average over training sets. With
+        groups, that is so both for all pictures together and for those of an average group. The
+        method is the jackknife+, or beyond 500 training pictures a left-out quantile.
         """
-        pictures, model = self._pictures(X), self._model
-        return decisions.prediction_sets(model, model.predict(pictures), coverage, self._runtime)
+        pictures = self._pictures(X)
+        return decisions.prediction_sets(self._model, pictures, coverage)
 
     def threshold_for(self, label: Any, recall: float = 0.95) -> float:
         """Return the probability of the class ``label`` above which to flag a picture.
 
-        Of new pictures of that class, like the training ones, at least the share ``recall`` are
-        then caught on average. That takes at least ``1 / (1 - recall) - 1`` of them in training.
+        It is a conformal quantile of the left-out probabilities. Of new pictures of that class,
+        like the training ones, about the share ``recall`` or more are then caught on average. That
+        takes at least ``1 / (1 - recall) - 1`` of them in training.
         """
         check_is_fitted(self)
         return decisions.catching(self._model, label, recall, self._runtime).threshold

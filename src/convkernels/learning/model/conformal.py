@@ -20,18 +20,34 @@ def threshold(scores: np.ndarray, groups: np.ndarray, risk: float) -> float:
 
     It is infinite if there are too few groups.
     """
-    ranked, largest = np.sort(scores), np.unique(groups, return_counts=True)[1].max(initial=0)
     if (by_group := threshold_by_group(scores, groups, risk)) == math.inf:
         return by_group
-    # The new group may be as large as any, and wholly beyond the threshold.
-    by_picture = math.ceil((1 - risk - 1e-9) * (len(scores) + largest)) - 1
-    return max(by_group, float(ranked[min(by_picture, len(scores) - 1)]))
+    return max(by_group, float(np.sort(scores)[_pictures_needed(groups, risk) - 1]))
 
 
 def threshold_by_group(scores: np.ndarray, groups: np.ndarray, risk: float) -> float:
     """`threshold`, with the promise for an average group alone."""
-    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(scores, kind="stable")
-    covered = np.cumsum(1 / sizes[index[order]]) / (len(sizes) + 1)
-    place = np.searchsorted(covered, 1 - risk - 1e-9)
+    place = np.searchsorted(np.cumsum(_shares(groups)[order]), 1 - risk - 1e-9)
     return float(scores[order[place]]) if place < len(scores) else math.inf
+
+
+def is_beyond(beaten: np.ndarray, groups: np.ndarray, risk: float) -> np.ndarray:
+    """Whether a new picture is over the `threshold`, given which left-out pictures it is over.
+
+    ``beaten`` has those Booleans along its last axis.
+    """
+    by_group = beaten @ _shares(groups) >= 1 - risk - 1e-9
+    return by_group & (beaten.sum(axis=-1) >= _pictures_needed(groups, risk))
+
+
+def _shares(groups: np.ndarray) -> np.ndarray:
+    """Each picture's share of the groups, of which the new one is one more."""
+    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return 1 / sizes[index] / (len(sizes) + 1)
+
+
+def _pictures_needed(groups: np.ndarray, risk: float) -> int:
+    """Below a threshold. The new group may be as large as any, and wholly beyond it."""
+    largest = np.unique(groups, return_counts=True)[1].max()
+    return min(math.ceil((1 - risk - 1e-9) * (len(groups) + largest)), len(groups))

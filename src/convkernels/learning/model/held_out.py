@@ -10,6 +10,7 @@ from .examples import Examples
 
 _FEW, _CHEAP = 100, 1000  # groups, among which one moves the mean; and pictures
 _MANY = 200  # groups of a class, of which one more or less turns no vote
+_EVEN = 0.25  # the chance of classes as equal in size, under which they seem to be made so
 _FAINT = 0.1  # of the typical weight
 
 
@@ -92,14 +93,20 @@ class Calibration:
 def _folds(examples: Examples, rows: np.ndarray) -> np.ndarray | None:
     """The groups of these rows, dealt into folds that have one of each class, if that matters.
 
-    Leaving a group out alone makes its class rarer, which turns every doubtful vote against it: on
-    labels that mean nothing, the accuracy falls far under a half. Stratified folds don't.
+    Where the classes were made equal, a group that is left out alone makes its own the rarest. That
+    turns every doubtful vote against it, so labels that mean nothing score far under a half. Where
+    their sizes fell by chance, as a new picture's class does, leaving it out alone has no bias.
     """
-    groups, strata = examples.groups, examples.strata
-    classes, count = len(np.unique(strata[rows])), len(np.unique(groups))
+    from scipy.special import chdtr  # slow to import, and predicting has no need of it
+
+    groups, strata, present = examples.groups, examples.strata, examples.present
+    sizes = np.bincount(np.unique([groups[present], strata[present]], axis=1)[1])
+    sizes = sizes[sizes > 0]
     # Groups that cut across the classes take about as much from each.
-    is_mixed = np.unique([groups, strata], axis=1).shape[1] > 1.5 * count
-    if classes < 2 or count > _MANY * classes or is_mixed:
+    is_mixed = sizes.sum() > 1.5 * len(np.unique(groups[present]))
+    if len(np.unique(strata[rows])) < 2 or sizes.mean() > _MANY or is_mixed:
+        return None
+    if chdtr(len(sizes) - 1, len(sizes) * sizes.var() / sizes.mean()) > _EVEN:
         return None
     dealt, counts = np.full(len(groups), -1), np.zeros(strata.max() + 1, np.int64)
     for row in np.random.default_rng(0).permutation(rows[examples.judged()[rows]]):

@@ -43,7 +43,7 @@ def clusters(tree: np.ndarray, count: int) -> np.ndarray:
                 result[apart] = firsts[labels[apart]]
         level /= _STEP
     strict, lenient = np.where(found < 0, firsts[labels], found)
-    return lenient if np.mean(np.bincount(strict)[strict] > 1) >= SETTINGS.common else strict
+    return lenient if np.sum(np.bincount(strict)[strict] > 1) >= SETTINGS.common * count else strict
 
 
 def _graph(links: np.ndarray, count: int, weights: np.ndarray | None = None) -> coo_array:

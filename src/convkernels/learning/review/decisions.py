@@ -8,12 +8,16 @@ import numpy as np
 from ..._support.checks import real
 from ..._support.runtime import Runtime
 from ..._support.warnings import warn
+from ...features import Pictures
+from ...gp.matrix import spans
 from ..model import Calibration, HeldOut, Model, Predicted, conformal
 from ..model.examples import same_labels
 from ..model.spread import Spread
 from ..model.warp import decoded, encoded
 
 _ENOUGH = 200  # left-out pictures of a class, for its threshold
+_STEADY = 500  # training pictures, beyond which no one of them is taken to sway a model
+_BATCH = 512
 
 
 class Catch(NamedTuple):
@@ -24,20 +28,42 @@ class Catch(NamedTuple):
     false_alarms: float  # the share of the other classes' left-out pictures that are flagged
 
 
-def prediction_sets(
-    model: Model, predicted: Predicted, coverage: float, runtime: Runtime
-) -> np.ndarray:
+def prediction_sets(model: Model, pictures: Pictures, coverage: float) -> np.ndarray:
     """Return (M, classes) Booleans: sets that hold the true class that often. None is empty.
 
     If the pictures show too few scenes, the set for a new one holds every class.
     """
-    risk, held = 1 - share("coverage", coverage), model.held_out(runtime)
+    risk, held = 1 - share("coverage", coverage), model.held_out(pictures.runtime)
     _check_enough(f"a coverage of {coverage:g}", "in training", held.certain, risk)
-    least = np.full(len(predicted.scores), _least(model, held, False, risk))
-    if model.familiar and model.familiar.held:
-        least[predicted.familiar] = _least(model, model.familiar.held, True, risk)
-    chances = model.probabilities(*predicted[:2])
-    return (chances >= least[:, None]) | (chances == chances.max(axis=1, keepdims=True))
+    if model.points is not None and len(model.examples) <= _STEADY:
+        parts = [_jackknife_plus(model, pictures[at], risk) for at in spans(len(pictures), _BATCH)]
+        scores, familiar, sets = map(np.concatenate, zip(*parts, strict=True))
+    else:
+        scores, familiar, _ = model.predict(pictures)
+        sets = model.probabilities(scores) >= _least(model, held, False, risk)
+    if model.familiar and model.familiar.held and familiar.any():
+        chances = model.probabilities(scores[familiar], True)
+        sets[familiar] = chances >= _least(model, model.familiar.held, True, risk)
+    return sets | (scores == scores.max(axis=1, keepdims=True))
+
+
+def _jackknife_plus(model: Model, pictures: Pictures, risk: float) -> tuple[np.ndarray, ...]:
+    """The pictures' scores, whether each is familiar, and their sets.
+
+    Each training picture is compared with the new one under the same model: that which lacks its
+    group (Barber, Candès, Ramdas and Tibshirani 2021, arXiv 1905.02928). A plain quantile covers
+    too little where one picture can sway the model.
+    """
+    rows, runtime, cross = model.examples.present, pictures.runtime, model.cross(pictures)
+    targets, groups = model.examples.targets[rows], model.examples.groups[rows]
+    scores, left_out = model.as_scores(cross @ model.weights), model.leave_one_out(runtime, rows)
+    bias = 0 if model.method.selection_bias is None else model.method.selection_bias[rows]
+    own = model.probabilities(left_out + bias)[targets > 0]
+    together, residuals, sets = (groups[:, None] == groups) * 1.0, targets - left_out, []
+    for score, influence in zip(scores, model.solution(runtime).influence(cross), strict=True):
+        without = score - together @ (influence[rows, None] * residuals)
+        sets.append(~conformal.is_beyond(own > model.probabilities(without).T, groups, risk))
+    return scores, model.is_familiar(cross), np.array(sets)
 
 
 def prediction_intervals(
