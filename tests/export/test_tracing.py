@@ -9,6 +9,7 @@ from convkernels.learning.export.tracing import Untraceable
 from convkernels.learning.model import Intake
 
 SIGNALS = np.random.default_rng(0).normal(size=(3, 1, 6, 5)).astype(np.float32)
+WIDE = np.random.default_rng(1).normal(size=(30, 700))
 
 
 def in_place(x):
@@ -39,6 +40,8 @@ def through_onnx(function):
         lambda x: np.einsum("...ij,...ij->...", x, x[..., ::-1]),
         lambda x: x.argmin(axis=3) + (x != x.max(axis=2, keepdims=True)).sum(axis=3),
         lambda x: (x > 1.5).any(axis=3) | np.isfinite(1 / np.maximum(x, 0)).all(axis=3),
+        lambda x: (x.reshape(-1, 30) @ WIDE).argmin(axis=1),
+        lambda x: np.sinh(x) + np.arctan(x.astype(float)),
         in_place,
     ],
 )

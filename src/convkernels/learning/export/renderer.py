@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._support.runtime import Runtime
 from ...exact.backends.cpu.eight_bit import LEVELS
@@ -22,6 +23,8 @@ from ...features.transformers_models import first_line
 from .embedding import exponential
 from .graph import OPSET, Graph
 from .tracing import Traced, constant
+
+_STRIP = 8  # columns
 
 
 @dataclass(frozen=True)
@@ -77,30 +80,36 @@ class Onnx(Renderer):
 
     def patch_features(self, features: PatchFeatures, images: Any) -> Any:
         assert features.filters is not None
-        responses, chunks = self._convolved(images, features.filters), list[Any]()
+        responses, chunks = _convolved(images, self.put(features.filters)), list[Any]()
         for columns in features.chunks:
             chunks += responses[..., columns], -responses[..., columns]
         return np.maximum(np.concatenate(chunks, -1) - features.threshold, 0)
 
     def _locally_whitened(self, filters: np.ndarray, x: Any) -> Any:
-        for axis in (1, 2):
-            reflected = np.pad(np.arange(x.shape[axis]), len(filters) // 2, "reflect")
+        """So few channels would leave the SIMD lanes empty, so each filter gives a strip."""
+        (size, _, channels, _), (_, height, width, _) = filters.shape, x.shape
+        for axis, spare in (1, 0), (2, -width % _STRIP):
+            reflected = np.pad(np.arange(x.shape[axis]), (size // 2, size // 2 + spare), "reflect")
             x = x.take(self.put(reflected), axis)
-        return self._convolved(x, np.moveaxis(filters, 3, 0))
-
-    def _convolved(self, x: Traced, filters: np.ndarray) -> Traced:
-        """(N, H, W, C) images with (outputs, size, size, C) filters, without padding."""
-        windows = np.lib.stride_tricks.sliding_window_view(x.example, filters.shape[1:3], (1, 2))
-        weights = np.moveaxis(filters, 3, 1).astype(np.float32)
-        example = np.einsum("nijcuv,ocuv->noij", windows, weights).astype(np.float32)
-        planes = x.astype(np.float32).transpose(0, 3, 1, 2).then(example, "Conv", weights)
-        return planes.transpose(0, 2, 3, 1).astype(x.dtype)
+        own = self.put(np.moveaxis(filters, 3, 0))
+        strips = [np.pad(own, ((0, 0), (0, 0), (k, _STRIP - 1 - k), (0, 0))) for k in range(_STRIP)]
+        whitened = _convolved(x, np.concatenate(strips), _STRIP)
+        return whitened.reshape(1, height, -1, channels)[:, :, :width]
 
     def hidden_state(self, network: Network, pixels: Traced, local: bool, runtime: Runtime) -> Any:
         """PyTorch writes the backbone's own graph."""
         example = network.state(np.ascontiguousarray(pixels.example), local, runtime)
         own = _backbone(network, pixels.example, local)
         return Traced(self.graph, self.graph.inline(own, pixels.name), example)
+
+
+def _convolved(x: Traced, filters: Any, step: int = 1) -> Traced:
+    """(N, H, W, C) images with (outputs, h, w, C) filters, at every ``step``-th column."""
+    planes, weights = (each.astype(np.float32).transpose(0, 3, 1, 2) for each in (x, filters))
+    windows = sliding_window_view(planes.example, weights.shape[2:], (2, 3))[:, :, :, ::step]
+    example = np.einsum("ncijuv,ocuv->noij", windows, weights.example)
+    result = planes.then(example, "Conv", weights, strides=[1, step])
+    return result.transpose(0, 2, 3, 1).astype(x.dtype)
 
 
 def _backbone(network: Network, pixels: np.ndarray, local: bool) -> onnx.GraphProto:

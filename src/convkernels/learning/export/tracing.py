@@ -15,6 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .graph import Graph
 
 _MANY_ROWS = 16  # from which it pays to gather whole columns, and not one entry at a time
+_RUN = 120  # entries; ONNX Runtime finds their least several times sooner than its index
 
 
 class Untraceable(TypeError):
@@ -152,6 +153,8 @@ class Traced(NDArrayOperatorsMixin):
         return self.then(self.example.argmax(axis), "ArgMax", axis=axis, keepdims=False)
 
     def argmin(self, axis: int) -> "Traced":
+        if self.ndim == 2 and axis == 1 and self.shape[1] > 4 * _RUN:
+            return _argmin_by_runs(self)
         return self.then(self.example.argmin(axis), "ArgMin", axis=axis, keepdims=False)
 
 
@@ -182,15 +185,16 @@ _OPERATORS = {
     np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.power: "Pow",
     np.negative: "Neg", np.abs: "Abs", np.sign: "Sign", np.rint: "Round", np.floor: "Floor",
     np.maximum: "Max", np.minimum: "Min", np.matmul: "MatMul", np.sqrt: "Sqrt", np.exp: "Exp",
-    np.log: "Log", np.tanh: "Tanh", np.arctan: "Atan", np.sinh: "Sinh", np.arcsinh: "Asinh",
+    np.log: "Log", np.tanh: "Tanh", np.arctan: "Atan",
     np.greater: "Greater", np.greater_equal: "GreaterOrEqual", np.equal: "Equal",
     np.less: "Less", np.less_equal: "LessOrEqual",
     np.bitwise_and: "And", np.bitwise_or: "Or", np.invert: "Not",
 }  # fmt: skip
-_IN_FLOAT32 = ("Atan", "Sinh", "Asinh")  # ONNX Runtime has these in no other precision
 _FORMULAS: dict[Any, Callable[..., Any]] = {
     np.square: lambda x: x * x,
     np.exp2: lambda x: np.exp(x * math.log(2)),
+    np.sinh: lambda x: (np.exp(x) - np.exp(-x)) / 2,
+    np.arcsinh: lambda x: np.sign(x) * np.log(abs(x) + np.sqrt(x * x + 1)),
     np.copysign: lambda x, sign: np.where(sign < 0, -abs(x), abs(x)),
     np.not_equal: lambda a, b: ~(a == b),
     np.isfinite: lambda x: abs(x) < np.inf,
@@ -206,7 +210,7 @@ def _elementwise(ufunc: Any, inputs: Sequence[Any]) -> Traced:
     with np.errstate(all="ignore"):
         example = ufunc(*examples)
     dtype = np.result_type(*examples) if example.dtype == bool else example.dtype
-    if operator in _IN_FLOAT32:
+    if operator == "Atan":  # which ONNX Runtime has in float32 alone
         name = graph.add(operator, _name(graph, inputs[0], np.float32))
         return Traced(graph, graph.cast(name, dtype), example)
     return Traced(graph, graph.add(operator, *(_name(graph, x, dtype) for x in inputs)), example)
@@ -243,6 +247,16 @@ def _einsum(equation: str, a: Any, b: Any) -> Traced:
         return (a * b).sum(tuple(range(len(kept) - len(left), 0)))
     names = [_name(graph, each, example.dtype) for each in (a, b)]
     return Traced(graph, graph.add("Einsum", *names, equation=equation), example)
+
+
+def _argmin_by_runs(x: Traced) -> Traced:
+    """Find each row's best run, and then the best entry within it."""
+    if spare := -x.shape[1] % _RUN:
+        x = _pad(x, ((0, 0), (0, spare)), np.inf)
+    runs = x.reshape(len(x), -1, _RUN)
+    best = runs.min(axis=2).argmin(axis=1)
+    chosen = runs.reshape(-1, _RUN).take(best + runs.shape[1] * np.arange(len(x)), axis=0)
+    return best * _RUN + chosen.argmin(axis=1)
 
 
 def _norm(x: Traced, axis: int, keepdims: bool = False) -> Traced:
