@@ -30,9 +30,10 @@ def clusters(tree: np.ndarray, count: int) -> np.ndarray:
     found, level = np.full((len(spans), count), -1), SETTINGS.unrelated
     sizes: list[np.ndarray] = []  # of each picture's cluster, at the last levels from above
     while level > _LEAST and (len(tree) or not sizes):
-        tree = tree[tree["mismatch"] <= level]
-        labels = csgraph.connected_components(_graph(tree, count), directed=False)[1]
-        _, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
+        if (longer := tree["mismatch"] > level).any() or not sizes:
+            tree = tree[~longer]
+            labels = csgraph.connected_components(_graph(tree, count), directed=False)[1]
+            _, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
         sizes = [*sizes[-max(spans) :], own := counts[labels].astype(np.int32)]
         for result, span in zip(found, spans, strict=True):
             if span < len(sizes):
