@@ -16,7 +16,13 @@ nav:
       - From a folder to a checked model: tutorials/classify.md
       - From good parts to heat maps: tutorials/inspect.md
       - From the paper's equations to its table: tutorials/paper.md
-  - Guides: [guides/labelling.md, guides/pictures.md, guides/data.md, guides/deploy.md, guides/large-runs.md]
+  - Guides:
+      - guides/labelling.md
+      - guides/pictures.md
+      - guides/related.md
+      - guides/data.md
+      - guides/deploy.md
+      - guides/large-runs.md
   - Research:
       - research/auto.md
       - research/networks.md

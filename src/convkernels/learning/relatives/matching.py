@@ -12,6 +12,7 @@ from .settings import SETTINGS
 from .signatures import Harmonics
 
 _SAMPLED = 30  # signatures for each cell, to place the cells
+_FILED = 3  # nearest cells that list a signature, so that no border parts it from its copies
 _BLOCK = 4096
 
 
@@ -20,7 +21,7 @@ class Index:
 
     def __init__(self, harmonics: Harmonics, signatures: np.ndarray) -> None:
         self._harmonics, self._signatures = harmonics, signatures
-        count, frequencies = max(len(signatures) // SETTINGS.cell, 1), harmonics.frequencies
+        count, frequencies = _FILED * (len(signatures) // SETTINGS.cell) or 1, harmonics.frequencies
         self._paired = np.flatnonzero(frequencies[1:] == frequencies[:-1])
         drawn = np.random.default_rng(0).permutation(len(signatures))
         sample = self._invariants(self._known(drawn[: max(_SAMPLED * count, SETTINGS.cell)]))
@@ -30,8 +31,11 @@ class Index:
         for rows in spans(len(signatures), _BLOCK):
             keys = self._key(self._known(rows))
             self._keys[rows] = np.rint(127 * keys)
-            cells.append((keys @ self._centres.T).argmax(axis=1))
-        self._members = _by_value(np.concatenate(cells))
+            cells.append(np.argsort(-keys @ self._centres.T)[:, :_FILED].astype(np.int32))
+        filed = np.concatenate(cells)
+        self._members = {
+            cell: places // filed.shape[1] for cell, places in _by_value(filed.ravel()).items()
+        }
         self._centres = self._centres[list(self._members)]  # without any empty cell
 
         angles = np.linspace(0, 2 * np.pi, SETTINGS.angles, endpoint=False)
