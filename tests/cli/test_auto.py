@@ -66,10 +66,12 @@ def test_sets_and_flags_are_the_classifiers(run):
         assert message in run(f"predict my.model data.npz {flags}", fails=True)
 
 
-def test_a_model_of_measurements_has_no_sets_and_an_exact_one_no_maps(run):
-    ck.KernelRegressor(ck.presets.lap_net(1)).fit(X, Y).save("my.model")
-    for flags in ("--coverage 0.9", "--catch 1=0.9"):
-        assert "a model of classes" in run(f"predict my.model data.npz {flags}", fails=True)
+def test_a_model_of_measurements_has_intervals_and_an_exact_one_no_maps(run):
+    (model := ck.KernelRegressor(ck.presets.lap_net(1))).fit(X, Y).save("my.model")
+    rows = csv.DictReader(run("predict my.model data.npz --coverage 0.8").splitlines())
+    ends = np.array([(row["low"], row["high"]) for row in rows], float)
+    np.testing.assert_allclose(ends, model.predict_interval(X_TEST, 0.8), rtol=1e-6)
+    assert "a model of classes" in run("predict my.model data.npz --catch 1=0.9", fails=True)
     assert "the network auto" in run("predict my.model data.npz --maps maps", fails=True)
 
 

@@ -125,4 +125,4 @@ def test_the_errors_interval_holds_the_true_error(size):
     errors = rng.laplace(0, 0.5**0.5, (400, 40))[:, groups]  # a root mean square of 1
     low, high = np.array([error_interval(each**2, groups) for each in errors]).T
     assert np.mean((low < 1) & (high > 1)) > 0.93
-    assert np.median(high / low) < 2.5
+    assert np.median(high / low) < 3.5

@@ -35,7 +35,8 @@ class Columns:
     coverage: Annotated[
         float | None,
         typer.Option(
-            help="Add the column set: labels that include the true one this often, such as 0.9.",
+            help="Add the column set, or for measurements low and high, which hold the truth this "
+            "often, such as 0.9.",
             metavar="SHARE",
         ),
     ] = None
@@ -115,7 +116,7 @@ def predict(
             [name for name in vars(wanted) if name != "details"], f"{model} is an inspector"
         )
     elif fitted.classes is None:
-        wanted.refuse(["top", "coverage", "catch"], f"{model} predicts measurements")
+        wanted.refuse(["top", "catch"], f"{model} predicts measurements")
     if maps and not isinstance(fitted, Inspector) and not fitted.kernel.has_evidence:
         raise ValueError(f"--maps needs an inspector or the network auto, and {model} has another")
     axis = "auto" if channel_axis is None else channel_axis
@@ -185,7 +186,9 @@ def _predicted(
             )
         catch = decisions.catching(model, label, float(share), runtime)
     columns = prediction.columns(wanted.top)
-    if wanted.coverage is not None:
+    if wanted.coverage is not None and model.classes is None:
+        columns |= prediction.interval_columns(wanted.coverage)
+    elif wanted.coverage is not None:
         sets = decisions.prediction_sets(model, prediction.pictures, wanted.coverage)
         names, order = np.asarray(model.classes).astype(str), np.argsort(-prediction.chances)
         columns["set"] = [render_set(names[o[own[o]]]) for own, o in zip(sets, order, strict=True)]

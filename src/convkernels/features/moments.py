@@ -197,19 +197,35 @@ class Moments(Block):
 
     def _pooled(self, pictures: Pictures) -> Any:
         finest, put = pictures.of(self.filter), pictures.renderer.put
-        (count, _, side, _), action = finest.shape, self.filter.action
+        count, _, side, _ = finest.shape
         finest = finest.reshape(count, -1, side * side)
-        total: Any = None
-        for which, mix in zip(GROUPS[self.symmetry], self.pooling.mix, strict=True):
-            factors = np.outer(action.sign[which], action.sign[which]).ravel()
-            if np.count_nonzero(mix) == len(mix):  # no cells are merged
-                each = finest.take(put(mix.argmax(axis=1)), axis=1)
-                factors *= mix.max()
-            else:
-                each = put(mix, finest.dtype) @ finest
-            if which & TRANSPOSED:  # the other views swap no channels
-                index = action.index[which]
-                each = each.take(put((side * index[:, None] + index).ravel()), axis=2)
+        totals: dict[bool, Any] = {}
+        for is_transposed, cells, factors in self._views:
+            each = finest.take(put(cells), axis=1) if cells.ndim == 1 else put(cells) @ finest
             each *= put(factors)
-            total = each if total is None else np.add(total, each, out=total)
-        return total.reshape(count, -1, side, side)
+            total = totals.get(is_transposed)
+            totals[is_transposed] = each if total is None else np.add(total, each, out=total)
+        if True in totals:
+            totals[False] += totals[True].take(put(self._swaps), axis=2)
+        return totals[False].reshape(count, -1, side, side)
+
+    @cached_property
+    def _swaps(self) -> np.ndarray:
+        """How every transposed view moves a matrix's entries. It is its own inverse."""
+        index = self.filter.action.index[TRANSPOSED]
+        return (len(index) * index[:, None] + index).ravel()
+
+    @cached_property
+    def _views(self) -> list[tuple[bool, np.ndarray, np.ndarray]]:
+        """For each: whether it swaps entries, the cells to take or to mix, and the signs before."""
+        found, dtype = [], self.filter.basis.dtype
+        for which, mix in zip(GROUPS[self.symmetry], self.pooling.mix, strict=True):
+            sign, is_transposed = self.filter.action.sign[which], bool(which & TRANSPOSED)
+            factors = np.outer(sign, sign).ravel()[self._swaps if is_transposed else slice(None)]
+            if np.count_nonzero(mix) == len(mix):  # no cells are merged
+                found.append(
+                    (is_transposed, mix.argmax(axis=1), (factors * mix.max()).astype(dtype))
+                )
+            else:
+                found.append((is_transposed, mix.astype(dtype), factors.astype(dtype)))
+        return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._support.progress import track
 from .._support.runtime import Runtime
+from ..gp import memory_budget
 from ..gp.matrix import spans
 from .gpu import renderer_for
 from .renderer import Renderer
@@ -18,7 +19,8 @@ Size = tuple[int, int]
 OfBatch = Callable[["Pictures"], Any]  # a `Stage`, or any other function of a batch
 
 _BATCH_PIXELS = 16_384  # so that a batch's arrays stay in the cache
-_LARGE = 40_000  # pixels, from which one picture is a batch: its finest grids take 20 MB and more
+_LARGE = 40_000  # pixels, from which one picture is a batch, and the memory limits the threads
+BYTES_PER_PIXEL = 500  # of a picture, while it goes through layers with places two pixels apart
 _KEPT_AT_ONCE = 64  # between two reports of progress
 
 
@@ -104,7 +106,11 @@ class Pictures:
         pixels = math.prod(self.size)
         batch = batch or int(np.clip(_BATCH_PIXELS // pixels, 4 if pixels < _LARGE else 1, 128))
         work, test = partial(run, function), partial(run, trial or function)
-        return self.renderer.map(work, len(self), batch, test)
+        renderer = self.renderer
+        if pixels >= _LARGE and renderer.threads > 1:
+            room = memory_budget(self.runtime.memory) // (2 * BYTES_PER_PIXEL * pixels)
+            renderer = replace(renderer, threads=int(np.clip(room, 1, renderer.threads)))
+        return renderer.map(work, len(self), batch, test)
 
 
 def resized(images: np.ndarray, size: Size) -> np.ndarray:

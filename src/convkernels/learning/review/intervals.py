@@ -6,6 +6,9 @@ import numpy as np
 # independent. They vary about as much as this share of as many test pictures would, as
 # benchmarks/honesty.py shows. With labels that mean nothing, two neighbours err together, for 1/2.
 _LEFT_OUT_WORTH = 0.6
+# Squared errors are worth less again, since a sample tends to miss the rare large ones. With 0.6,
+# the interval held the true error in 74% of fits on synthetic counts and areas, and with this, 89%.
+_ERRORS_WORTH = 0.35
 
 
 def interval(
@@ -33,8 +36,8 @@ def error_interval(squares: np.ndarray, groups: np.ndarray) -> tuple[float, floa
         return 0.0, 0.0
     index = np.unique(groups, return_inverse=True)[1]
     variance = np.sum(np.bincount(index, squares / mean - 1) ** 2) / len(squares) ** 2
-    # A sample tends to miss the rare large errors, so each group counts for one normal at most.
-    freedom = max(2 / max(variance, 2 / (index.max() + 1)) * _LEFT_OUT_WORTH, 1)
+    # However alike the errors happen to be, a group counts for one normal error at most.
+    freedom = max(2 / max(variance, 2 / (index.max() + 1)) * _ERRORS_WORTH, 1)
     low, high = np.sqrt(mean * freedom / chdtri(freedom, [0.025, 0.975]))
     return float(low), float(high)
 

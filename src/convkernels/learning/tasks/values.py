@@ -1,6 +1,5 @@
 """Regression: each picture has one or more measurements."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from ..model import Calibration, Examples, HeldOut, Model, Predicted, Task
 from ..model.held_out import typical_weight
 from ..model.spread import Spread
 from ..review.errors import Errors
-from ..review.prediction import numbered
+from ..review.prediction import numbered, rounded
 
 _FAR = 10  # a gap between two sets of values as wide as that between two metric units
 
@@ -84,7 +83,7 @@ class Values(Task):
     def decode(self, model: Model, predicted: Predicted, top: int) -> dict[str, list]:
         both, columns = (predicted.scores.T, model.deviations(predicted).T), {}
         for output, (values, stds) in enumerate(zip(*both, strict=True)):
-            columns[numbered("value", output)] = list(map(_rounded, values, stds))
+            columns[numbered("value", output)] = list(map(rounded, values, stds))
             columns[numbered("std", output)] = [float(f"{each:.9g}") for each in stds]
         return columns
 
@@ -103,9 +102,3 @@ def _scales(held: HeldOut, squares: np.ndarray) -> np.ndarray:
     bulk = stdtrit(count - 1, 0.975) ** 2 * np.average(squares, axis=0, weights=weights)
     # Errors on few groups flatter the ridge that they chose; see benchmarks/honesty.py.
     return np.maximum(bulk, tail) * ((1 + 0.5 / count**0.5) / 1.96) ** 2
-
-
-def _rounded(value: float, std: float) -> float:
-    """Nine digits, or as many more as the deviation makes meaningful."""
-    extra = math.log10(abs(value) / std) + 4 if value and std else 0
-    return float(f"{value:.{int(np.clip(extra, 9, 17))}g}")

@@ -13,8 +13,10 @@ from ....features import Block, Pictures
 from ....features.extremes import Extremes
 from ....features.landmarks import Landmarks, Resolution
 from ....features.moments import CELLS, Filter, Moments, cells_of
+from ....features.pictures import BYTES_PER_PIXEL
 from ....features.pixels import channel_deviations
 from ....features.pretrained import Backbone, Means
+from ....gp import memory_budget
 from ...kernels import Part
 from ...model import Examples
 from ...request import Request
@@ -146,7 +148,8 @@ def _balanced_too(resolutions: list[Resolution], sample: Pictures) -> list[Resol
 def _learn_fine(
     request: Request, resolution: Resolution, sample: Pictures, symmetries: list[str]
 ) -> Source:
-    count = max(int(settings.CANDIDATES.fine_learning / math.prod(resolution.size)), 2)
+    room = memory_budget(sample.runtime.memory) / 2 / BYTES_PER_PIXEL
+    count = max(int(min(settings.CANDIDATES.fine_learning, room) / math.prod(resolution.size)), 2)
     rows = np.random.default_rng(request.seed).permutation(len(sample))[:count]
     few = Pictures(sample.images[rows], sample.runtime)
     places = Landmarks.learn(resolution, few, request.dtype, request.seed)

@@ -1,5 +1,6 @@
 """The recipe for "auto": the size that it takes pictures at, and what it will cost."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from .measurements import without_absurd
 from .symmetry import woken_if_needed
 
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
+_FINE_FLOPS = 500  # for each pixel and landmark of a fine resolution, at that rate
 _BACKBONE_BYTES = 700_000_000  # PyTorch, the weights and a batch
 _LEAST_FLOPS = 2e10  # for each of many pictures, as if all ran at the best rate
 
@@ -84,6 +86,9 @@ class AutoRecipe(Recipe):
         entries = cost.entries + m * (n if solver.landmarks is None else len(solver.landmarks))
         left = sum(lacking(each, kernel.block_size) for each in (train, self.test) if each)
         survey = _SURVEY_FLOPS[0] * surveyed + _SURVEY_FLOPS[1] * surveyed**3
+        fine = widths.fine_resolutions(train.size, narrow := widths.narrow(self.request))
+        pixels = sum(math.prod(each.size) for each in fine if widths.is_cheap(each))
+        survey += _FINE_FLOPS * narrow.rank * pixels * surveyed
         seconds = survey / product_rate("float32") + left * embedding + entries * comparing
         memory = max(cost.memory_bytes, int(settings.SAMPLE.bytes_per_picture * surveyed))
         memory += _BACKBONE_BYTES * (self.request.backbone is not None)
