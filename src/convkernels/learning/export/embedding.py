@@ -10,7 +10,7 @@ import numpy as np
 
 from ...exact.plan.geometry import PADDING
 from ...features.renderer import Renderer
-from ...features.steps import Embed
+from ...features.steps import Embed, Patches
 from ...gp.matrix import spans
 
 _VALUES = 2**17  # of the kernel at a time, so that they stay in the cache
@@ -21,7 +21,7 @@ _SHORTEST = 1e-15  # length of a patch; a blank one's features are then 0, to wi
 def exponential(renderer: Renderer, step: Embed, x: Any) -> Any:
     """Return `steps.embed` of a batch of one."""
     assert step.landmarks is not None
-    patches = _patches(step, x)
+    patches = patches_by_entry(step.patches, x)
     lengths = np.maximum(np.linalg.norm(patches, axis=0, keepdims=True), _SHORTEST)
     if step.basis is not None:
         patches = renderer.put(step.basis.T, x.dtype) @ patches
@@ -38,24 +38,27 @@ def exponential(renderer: Renderer, step: Embed, x: Any) -> Any:
         values = np.concatenate([activated(rows) for rows in bands])
     else:
         # Each band of rows gives its part of the outputs that it reaches. The parts are added last.
-        down = step.pool.rows.astype(x.dtype)
+        down, across = (each.astype(x.dtype) for each in (step.pool.rows, step.pool.cols))
         reached = [np.flatnonzero(down[:, rows].any(axis=1)) for rows in bands]
-        both = zip(reached, bands, strict=True)
-        parts = np.concatenate(
-            [down[own, rows] @ activated(rows) for own, rows in both if len(own)]
-        )
-        parts = _across(step.pool.cols.astype(x.dtype), parts.reshape(len(parts), width, -1))
+        parts: Any = [
+            _across(across, (down[own, rows] @ activated(rows)).reshape(len(own), width, -1))
+            for own, rows in zip(reached, bands, strict=True)
+            if len(own)
+        ]
+        parts = np.concatenate(parts)
         adding = np.arange(len(down))[:, None] == np.concatenate(reached)
         values = _across(adding.astype(x.dtype), parts.reshape(1, len(parts), -1))
-    return values.reshape(1, *step.shape) * step.landmarks.any(axis=1)  # a blank one gives 0
+    values, is_real = values.reshape(1, *step.shape), step.landmarks.any(axis=1)
+    return values if is_real.all() else values * is_real  # a blank landmark gives 0
 
 
-def _patches(step: Embed, x: Any) -> Any:
+def patches_by_entry(own: Patches | None, x: Any) -> Any:
     """(entries, positions). In this order, whole rows of pixels are copied at a time."""
     planes = x[0].transpose(2, 0, 1)
-    if (own := step.patches) is None:
+    if own is None:
         return planes.reshape(len(planes), -1)
-    planes = np.concatenate([_picked(planes * own.gain, taps, 2) for taps in own.cols.T])
+    planes = planes * own.gain
+    planes = np.concatenate([_picked(planes, taps, 2) for taps in own.cols.T])
     planes = np.concatenate([_picked(planes, taps, 1) for taps in own.rows.T])
     flat = planes.reshape(len(planes), -1)
     return np.pad(flat, ((0, 1), (0, 0)), constant_values=own.bias) if own.bias else flat

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from inspect import unwrap
 from typing import Any
 
@@ -20,7 +20,7 @@ from ...features.pretrained import Network
 from ...features.renderer import Multiplier, Renderer
 from ...features.steps import Embed, Patches, embed
 from ...features.transformers_models import first_line
-from .embedding import exponential
+from .embedding import exponential, patches_by_entry
 from .graph import OPSET, Graph
 from .tracing import Traced, constant
 
@@ -60,6 +60,8 @@ class Onnx(Renderer):
 
     def gather_taps(self, step: Patches, x: Any) -> Any:
         """The table of taps is left for the runtime to make, since it may outweigh the model."""
+        if x.shape[3] < _STRIP:  # Gather is slow for so few entries at a time
+            return patches_by_entry(replace(step, gain=1, bias=0), x).T
         padded = np.pad(x, ((0, 0), (1, 0), (1, 0), (0, 0)))
         rows, cols = (self.put(each - PADDING) for each in (step.rows, step.cols))
         places = rows[:, None, :, None] * padded.shape[2] + cols[None, :, None, :]
