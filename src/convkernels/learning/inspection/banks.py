@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...features.novelty import MemoryBank
+from .heat import HeatBlend
 from .inspector import Inspector, Reading
 from .reading import Tiles
 from .settings import BANK_SIZES, TUNING
@@ -22,16 +23,15 @@ def covering(inspector: Inspector, tiles: Tiles, owners: np.ndarray, rng: Any) -
 
     The old places stay, so that no score can rise, and the old left-out scores remain safe.
     """
-    share = len(tiles.order) / len(inspector.good)
-    size = math.ceil(share * _size(inspector))
-    per_tile = _CANDIDATES * _size(inspector) / (len(tiles.order) * len(inspector.tiling))
+    sizes, total = _sizes(inspector), len(tiles.order) * len(inspector.tiling)
     drawn: list[Places] = [[] for _ in inspector.banks]
     for rows, _, points in tiles.blocks("Good places"):
-        for found, own in zip(drawn, points, strict=True):
+        for found, own, size in zip(drawn, points, sizes, strict=True):
             flat, places = own.reshape(-1, own.shape[3]), own[0, ..., 0].size
-            chosen = rng.permutation(len(flat))[: math.ceil(per_tile * len(own))]
+            chosen = rng.permutation(len(flat))[: math.ceil(_CANDIDATES * size * len(own) / total)]
             found.append((flat[chosen], owners[rows[chosen // places]]))
-    return _with_places(inspector, drawn, size, rng)
+    share = len(tiles.order) / len(inspector.good)
+    return _with_places(inspector, drawn, [math.ceil(share * each) for each in sizes], rng)
 
 
 def taught(
@@ -52,7 +52,7 @@ def taught(
             chosen = marks[start : start + len(rows)]
             found.append((own[chosen], owners[rows[np.nonzero(chosen)[0]]]))
         start += len(rows)
-    grown = _with_places(inspector, drawn, _size(inspector), np.random.default_rng(0))
+    grown = _with_places(inspector, drawn, _sizes(inspector), np.random.default_rng(0))
     exposure = inspector.exposure
     odd = (inspector.exposure_novelty(reading) > TUNING.odd_exposure / 2) & wanted[:, None]
     known = np.r_[exposure.bank, exposure.projected(reading.exposure)[odd]]
@@ -67,16 +67,22 @@ def without(inspector: Inspector, rows: np.ndarray) -> Inspector:
     return replace(inspector, banks=tuple(banks), owners=tuple(owners))
 
 
-def _size(inspector: Inspector) -> int:
-    return BANK_SIZES[inspector.parameters["effort"] or "medium"]
+def _sizes(inspector: Inspector) -> list[int]:
+    return bank_sizes(inspector.parameters["effort"], inspector.blend)
 
 
-def _with_places(inspector: Inspector, drawn: list[Places], most: int, rng: Any) -> Inspector:
-    """Return the inspector with at ``most`` so many of the ``drawn`` places more in each bank."""
+def bank_sizes(effort: str | None, blend: HeatBlend) -> list[int]:
+    """Return how many places each bank keeps. Beside a backbone, the scales count for less."""
+    size, scales = BANK_SIZES[effort or "medium"], len(blend.shares)
+    return [size // 3] * scales + [size] if blend.backbone_share else [size] * scales
+
+
+def _with_places(inspector: Inspector, drawn: list[Places], sizes: list[int], rng: Any) -> Inspector:
+    """Return the inspector with at most so many of the ``drawn`` places more in each bank."""
     banks, owners = [], []
-    for bank, old, found in zip(inspector.banks, inspector.owners, drawn, strict=True):
+    for bank, old, found, size in zip(inspector.banks, inspector.owners, drawn, sizes, strict=True):
         points, whose = map(np.concatenate, zip(*found, strict=True))
-        kept = _far_first(bank, points, most, rng)
+        kept = _far_first(bank, points, size, rng)
         banks.append(replace(bank, bank=np.r_[bank.bank, points[kept]]))
         owners.append(np.r_[old, whose[kept]])
     return replace(inspector, banks=tuple(banks), owners=tuple(owners))

@@ -10,8 +10,9 @@ from ...data.resizing import as_size, stretched
 from ...features import Pictures
 from ..cost import Cost
 from . import places
+from .banks import bank_sizes
 from .fitting import held_bytes, sample_of
-from .settings import BANK_SIZES, Settings
+from .settings import Settings
 from .tiling import Tiling
 
 _SEARCHES = 5  # of the candidates, in whole banks: `banks` draws six for each place that it keeps
@@ -26,16 +27,16 @@ def cost(settings: Settings, good: Pictures, others: int = 0) -> Cost:
         few = Pictures(stretched(few.images, *as_size(settings.size)), few.runtime)
     tiling, rng = Tiling.of(few.size), np.random.default_rng(0)
     sample = sample_of(settings, tiling, few, np.arange(len(few)), rng)
-    banks, _ = places.empty_banks(settings, sample)
+    banks, blend = places.empty_banks(settings, sample)
     describing, searching = time.perf_counter() - start, 0.0
     trial = Pictures(sample.images[: 2 * sample.renderer.threads], good.runtime).on_cpu()
     tiles, entries, memory, stored = len(tiling) * (len(good) + others), 0, 0, 0
-    for bank in banks:
+    for bank, most in zip(banks, bank_sizes(settings.effort, blend), strict=True):
         start = time.perf_counter()
         points = trial.map(bank.points, 1)
         describing += (time.perf_counter() - start) / len(trial) * tiles
         each = math.prod(points.shape[1:3])
-        size = min(BANK_SIZES[settings.effort or "medium"], each * len(tiling) * len(good))
+        size = min(most, each * len(tiling) * len(good))
         full = replace(bank, bank=rng.random((size, points.shape[3]), np.float32))
         start = time.perf_counter()
         full.distances(full.bank[:1000])

@@ -22,6 +22,7 @@ from .settings import TUNING, Settings
 _DIMENSIONS, _BACKBONE_DIMENSIONS = 63, 191
 _LEARNED_PLACES = 30_000  # for the principal components
 _COARSEST = 18  # pixels a side
+_WIDER = 1.5  # than the range of the few pictures that the features are learned from
 _LEAST_SHADE = 0.01  # of the picture's mean; a spread below it is the camera's rounding
 
 
@@ -43,8 +44,9 @@ class RelativePlaces(Stage):
         grid = sample.keep(source)
         strengths, means = _strengths(grid) + 1e-12, grid.mean(axis=(1, 2))
         means = means / np.sqrt(strengths)[:, None]
-        reach = float(np.linalg.norm(means - means.mean(axis=0), axis=1).max())
-        return cls(source, _range(strengths), means.mean(axis=0), reach)
+        reach = _WIDER * float(np.linalg.norm(means - means.mean(axis=0), axis=1).max())
+        bounds = float(strengths.min()) / _WIDER, float(strengths.max()) * _WIDER
+        return cls(source, bounds, means.mean(axis=0), reach)
 
     def __str__(self) -> str:
         return str(self.source)
@@ -74,7 +76,7 @@ class ShadedPlaces(Stage):
         shades = shades - (brightness := shades.mean(axis=(1, 2, 3), keepdims=True))
         mean = shades.mean(axis=(0, 1, 2))
         spread = math.sqrt(np.square(shades - mean).sum(axis=3).mean()) + least
-        return cls(source, _range(brightness), mean, TUNING.shade * _strength(grid) / spread)
+        return cls(source, (float(brightness.min()), float(brightness.max())), mean, TUNING.shade * _strength(grid) / spread)
 
     def __str__(self) -> str:
         return str(self.source)
@@ -180,7 +182,3 @@ def _strength(places: np.ndarray) -> float:
 def _strengths(grid: Any) -> Any:
     """The mean length of each picture's places."""
     return np.sqrt(np.einsum("nijc,nijc->nij", grid, grid)).mean(axis=(1, 2))
-
-
-def _range(values: np.ndarray) -> tuple[float, float]:
-    return float(values.min()), float(values.max())

@@ -44,7 +44,7 @@ class Tuning:
     # Ranking.
     # Strong edges vary most among good pictures, so a distance is relative to the good place's
     # strength, plus this share of the mean strength.
-    floor: float = 0.5
+    floor: float = 0.4
     # The usual spread of a place's shade, relative to the mean strength of its texture. Without
     # the shade, the flat centre of a stain looks ordinary.
     shade: float = 0.2
