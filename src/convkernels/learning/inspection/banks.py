@@ -77,7 +77,9 @@ def bank_sizes(effort: str | None, blend: HeatBlend) -> list[int]:
     return [size // 3] * scales + [size] if blend.backbone_share else [size] * scales
 
 
-def _with_places(inspector: Inspector, drawn: list[Places], sizes: list[int], rng: Any) -> Inspector:
+def _with_places(
+    inspector: Inspector, drawn: list[Places], sizes: list[int], rng: Any
+) -> Inspector:
     """Return the inspector with at most so many of the ``drawn`` places more in each bank."""
     banks, owners = [], []
     for bank, old, found, size in zip(inspector.banks, inspector.owners, drawn, sizes, strict=True):

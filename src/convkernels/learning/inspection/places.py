@@ -76,7 +76,12 @@ class ShadedPlaces(Stage):
         shades = shades - (brightness := shades.mean(axis=(1, 2, 3), keepdims=True))
         mean = shades.mean(axis=(0, 1, 2))
         spread = math.sqrt(np.square(shades - mean).sum(axis=3).mean()) + least
-        return cls(source, (float(brightness.min()), float(brightness.max())), mean, TUNING.shade * _strength(grid) / spread)
+        return cls(
+            source,
+            (float(brightness.min()), float(brightness.max())),
+            mean,
+            TUNING.shade * _strength(grid) / spread,
+        )
 
     def __str__(self) -> str:
         return str(self.source)
