@@ -4,10 +4,10 @@
     python benchmarks/inspection.py SET ... --defects 8
     python benchmarks/inspection.py --false-alarms
 
-A set is laid out as MVTec AD's is; see `convkernels evaluate --inspect`. The plain method keeps every
-patch of DINOv2-small's last layer at 224×224, and scores a picture by the mean of its three largest
-cosine distances. PatchCore (Roth et al. 2022, arXiv 2106.08265) is on an ImageNet ResNet-50, with a
-random tenth of the good places in its bank. Both need the extra `pretrained`.
+A set is laid out as MVTec AD's is; see `convkernels evaluate --inspect`. The plain method keeps
+every patch of DINOv2-small's last layer at 224×224, and scores a picture by the mean of its three
+largest cosine distances. PatchCore (Roth et al. 2022, arXiv 2106.08265) is on an ImageNet
+ResNet-50, with a random tenth of the good places in its bank. Both need the extra `pretrained`.
 
 --validate      never reads the test split: defects are painted on a fifth of the good pictures.
 --defects N     gives the inspector N of the test split's defects, and tests it on the others.
@@ -155,7 +155,7 @@ def compare(path, options):
             print(f"| {row} |", flush=True)
 
 
-def with_defects(name, good, tested, defective, options, draws=10):
+def with_defects(name, good, tested, defective, options, draws=20):
     """The share of the other defects that is caught, beside the share that the inspector states."""
     alone, rows = ck.KernelInspector(backbone=options.backbone).fit(good), []
     found = Inspection(alone._model, Pictures(tested, Runtime()))
@@ -171,7 +171,8 @@ def with_defects(name, good, tested, defective, options, draws=10):
     (caught, stated, alarms), least = np.mean(rows, axis=0), min(rows)[0]
     print(
         f"{name}: {found.suspect[defective].mean():.1%} caught alone, and {caught:.1%} (at least "
-        f"{least:.1%}, stated {stated:.1%}) with {options.defects} defects; {alarms:.1%} false alarms"
+        f"{least:.1%}, stated {stated:.1%}) with {options.defects} defects; "
+        f"{alarms:.1%} false alarms"
     )
 
 

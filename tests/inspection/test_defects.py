@@ -50,8 +50,9 @@ def test_defects_that_look_good_are_not_said_to_be_caught():
 
 def test_the_probes_left_out_outputs_are_those_of_refitting():
     rows, groups = np.random.default_rng(0).normal(3, 2, (24, 40)), np.arange(24) // 2
-    scaled = rows - rows[:18].mean(axis=0)
-    x = np.c_[scaled / np.sqrt(np.square(scaled[:18]).sum(axis=1).mean()), np.ones(24)]
+    spreads = rows[:18].std(axis=0)
+    scaled = (rows - rows[:18].mean(axis=0)) / (spreads + spreads.mean() / 100) / 40**0.5
+    x = np.c_[scaled, np.ones(24)]
     peer, y = Ridge(fit_intercept=False), 1.0 * (np.arange(24) >= 18)
     weights, offset, outputs = _ridge(rows, 18, groups)
     np.testing.assert_allclose(rows @ weights + offset, peer.fit(x, y).predict(x))

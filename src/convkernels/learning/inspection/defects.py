@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 from ...features.plain import Plain
 from .calibration import GoodPictures
@@ -61,7 +62,7 @@ def probed(
     gain = TUNING.probe_weight * plain.std() / max(usual.std(), 1e-3)
     bonuses = np.maximum(gain * (outputs - usual.mean()), 0).astype(np.float32)
     better, left_out = plain + bonuses[: len(rows)][counted], defects.scores + bonuses[len(rows) :]
-    changes = (left_out[:, None] > better).astype(np.int8) - (defects.scores[:, None] > plain)
+    changes = _ordered(left_out, better) - _ordered(defects.scores, plain)
     if not _is_gain(changes, defects.groups):
         return without
 
@@ -81,7 +82,9 @@ def probed(
 def _ridge(rows: np.ndarray, good: int, groups: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     """Fit 0 for the first ``good`` rows and 1 for the rest. The outputs are of left-out groups."""
     centre = rows[:good].mean(axis=0, dtype=float)
-    unit = np.sqrt(np.square(rows[:good] - centre).sum(axis=1).mean()) or 1.0
+    spreads = rows[:good].std(axis=0, dtype=float)
+    # Each column counts alike, and a good row is about 1 long, as the ridge is.
+    unit = (spreads + (spreads.mean() / 100 or 1.0)) * np.sqrt(len(spreads))
     x, targets = np.c_[(rows - centre) / unit, np.ones(len(rows))], np.arange(len(rows)) >= good
     solved = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T)
     weights = solved @ targets
@@ -93,11 +96,15 @@ def _ridge(rows: np.ndarray, good: int, groups: np.ndarray) -> tuple[np.ndarray,
     return slopes, weights[-1] - centre @ slopes, targets - residuals
 
 
-def _is_gain(changes: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether the AUROC rises by more than its standard error (as in DeLong et al. 1988).
+def _ordered(defective: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """(defective, good): how surely each pair is in the right order. Its mean is a smooth AUROC.
 
-    ``changes`` (defective, good) are 1 where a pair is put right, and −1 where it is put wrong.
+    A few defects that are all caught can still show a gain, by a wider margin.
     """
-    variance = changes.mean(axis=1).var(ddof=1) / len(np.unique(groups))
-    variance += changes.mean(axis=0).var() / changes.shape[1]
-    return bool(changes.mean() > np.sqrt(variance))
+    return expit((defective[:, None] - good) / (good.std() + 1e-3))
+
+
+def _is_gain(changes: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether these changes in `_ordered` are above 0, beyond the chance of which defects came."""
+    error = changes.mean(axis=1).std(ddof=1) / np.sqrt(len(np.unique(groups)))
+    return bool(changes.mean() > TUNING.least_gain * error)

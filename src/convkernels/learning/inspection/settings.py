@@ -67,6 +67,7 @@ class Tuning:
 
     # Known defects.
     probe_weight: float = 0.75  # the spread of its output among good pictures, beside the score's
+    least_gain: float = 0.5  # standard errors; a probe that is of no use costs little
     least_defects: int = 4  # groups
 
 
