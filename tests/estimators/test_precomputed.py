@@ -59,8 +59,8 @@ def test_mistakes_are_named(tmp_path):
         "for a precomputed": lambda: of_images.predict(X[:1], return_std=True, prior=[1]),
         "use pickle": lambda: fitted.save(tmp_path / "a.model"),
         "cannot take more": lambda: fitted.add(matrix, TARGETS),
-        "needs images": lambda: fitted.unfamiliar(matrix),
-        "this needs images": lambda: fitted.near_copies(matrix),
+        "cannot find unfamiliar": lambda: fitted.unfamiliar(matrix),
+        "cannot look for copies": lambda: fitted.near_copies(matrix),
         "flip does not": lambda: ck.KernelRegressor("precomputed", flip=True).fit(matrix, TARGETS),
     }.items():
         with pytest.raises(ValueError, match=message):

@@ -26,8 +26,8 @@ def test_influences_add_up_to_the_scores():
     job, chosen, one_hot = job_of(test=X_TEST), np.array([3, 8]), np.eye(10)[Y]
     result = testing.on_test_images(model := job.fit(), job.test, Y_TEST)
     scores = ck.KernelClassifier(NET).fit(X, Y).decision_function(X_TEST[chosen])
-    np.testing.assert_allclose(result.influence(chosen) @ one_hot, scores, atol=1e-8)
-    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen)
+    np.testing.assert_allclose(result.influence(chosen, Runtime()) @ one_hot, scores, atol=1e-8)
+    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen, Runtime())
     held_out = ck.KernelRegressor(NET).fit(X, one_hot).leave_one_out()
     np.testing.assert_allclose(influence @ one_hot, held_out[chosen], atol=1e-8)
 

@@ -78,7 +78,7 @@ def test_influences_add_up_to_the_scores(rank):
     np.testing.assert_allclose(
         result.influence(chosen, Runtime()) @ one_hot, result.scores[chosen], atol=1e-8
     )
-    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen)
+    influence = figures.by_leave_one_out(model, job.runtime).influence(chosen, Runtime())
     left_out = model.leave_one_out(job.runtime, chosen)
     np.testing.assert_allclose(influence @ one_hot, left_out, atol=1e-8)
 

@@ -234,9 +234,9 @@ class KernelEstimator(StoredEstimator):
             raise ValueError(f"{given[0]} does not apply to a precomputed kernel")
         if network is None:
             deciding = {name: getattr(self, name) for name in _DECIDING}
-            is_shaped = bool(self.whitening or self.features)
-            is_shaped |= self.image_shape is None and is_table(X)
-            network = "auto" if defaults_to_auto(is_shaped=is_shaped, **deciding) else lap_net(5)
+            deciding["is_shaped"] = bool(self.whitening or self.features)
+            deciding["is_flat"] = self.image_shape is None and is_table(X)
+            network = "auto" if defaults_to_auto(**deciding) else lap_net(5)
         group = group_name(self.flip, self.symmetry)
         return Request(
             network,

@@ -94,14 +94,18 @@ class Request:
         return replace(spec, features=self.features)
 
 
-def defaults_to_auto(*, kind: Any, rank: Any, effort: Any, backbone: Any, is_shaped: bool) -> bool:
+def defaults_to_auto(
+    *, kind: Any, rank: Any, effort: Any, backbone: Any, is_shaped: bool, is_flat: bool = False
+) -> bool:
     """Whether the network is "auto" when none is named, in Python and in the commands.
 
-    It is, unless an option has a meaning only for an exact kernel. ``is_shaped`` says that flat
-    rows, a depth, whitening or patch features call for one.
+    It is, unless an option has a meaning only for an exact kernel: the NTK, or a depth, whitening
+    or patch features, which ``is_shaped`` tells of. A rank or flat rows suit either kind,
+    and mean an exact one unless an effort or a backbone is given.
     """
-    is_exact = is_shaped or kind != "nngp" or rank is not None
-    return not is_exact or bool(effort or backbone)
+    if is_shaped or kind != "nngp":
+        return False
+    return (rank is None and not is_flat) or bool(effort or backbone)
 
 
 def _several(value: Any) -> tuple[Any, ...]:

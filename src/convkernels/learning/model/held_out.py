@@ -109,10 +109,11 @@ def _folds(examples: Examples, rows: np.ndarray) -> np.ndarray | None:
     if chdtr(len(sizes) - 1, len(sizes) * sizes.var() / sizes.mean()) > _EVEN:
         return None
     dealt, counts = np.full(len(groups), -1), np.zeros(strata.max() + 1, np.int64)
-    for row in np.random.default_rng(0).permutation(rows[examples.judged()[rows]]):
-        if dealt[groups[row]] < 0:
-            dealt[groups[row]] = counts[strata[row]]
-            counts[strata[row]] += 1
+    rows = rows[examples.judged()[rows]]
+    firsts = rows[np.unique(groups[rows], return_index=True)[1]]
+    for row in np.random.default_rng(0).permutation(firsts):
+        dealt[groups[row]] = counts[strata[row]]
+        counts[strata[row]] += 1
     return np.where(dealt[groups] < 0, len(groups) + groups, dealt[groups])
 
 

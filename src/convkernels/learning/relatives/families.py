@@ -24,9 +24,13 @@ def spanning_tree(links: np.ndarray, count: int) -> np.ndarray:
     return links[np.sort(tree.data).astype(np.int64) - 1]
 
 
-def clusters(tree: np.ndarray, count: int) -> np.ndarray:
-    """Return for each picture the first of the largest cluster around it that stands apart."""
-    spans = [round(math.log(gap, _STEP)) for gap in SETTINGS.gaps]  # in levels
+def clusters(tree: np.ndarray, count: int, numbers: int) -> np.ndarray:
+    """Return for each picture the first of the largest cluster around it that stands apart.
+
+    The signatures have so many ``numbers``. Tiny pictures have fewer, and wider gaps by chance.
+    """
+    wider = math.sqrt(SETTINGS.numbers / numbers)
+    spans = [round(wider * math.log(gap, _STEP)) for gap in SETTINGS.gaps]  # in levels
     found, level = np.full((len(spans), count), -1), SETTINGS.unrelated
     sizes: list[np.ndarray] = []  # of each picture's cluster, at the last levels from above
     while level > _LEAST and (len(tree) or not sizes):

@@ -56,11 +56,14 @@ class Relatives:
     def look_alikes(self) -> np.ndarray:
         """For each picture, the first of those whose pixels show the same scene."""
         copies = joined(self.digests)
+        if self.signatures is None or not len(self.tree):
+            return copies
         firsts = np.unique(copies)
         tree = self.tree.copy()
         for end in ("picture", "other"):  # exact copies count once
             tree[end] = np.searchsorted(firsts, copies[tree[end]])
-        return firsts[clusters(tree, len(firsts))][np.searchsorted(firsts, copies)]
+        found = clusters(tree, len(firsts), self.signatures.shape[1])
+        return firsts[found][np.searchsorted(firsts, copies)]
 
     @cached_property
     def families(self) -> np.ndarray:

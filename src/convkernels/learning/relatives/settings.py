@@ -36,5 +36,10 @@ class Settings:
     few: int = 4  # pictures, as many as an augmenter usually makes of one
     large: float = 0.05  # of the pictures; under 20 such families are too few to judge by
 
+    @property
+    def numbers(self) -> int:
+        """In the signature of a picture that is not tiny."""
+        return self.order * (self.order + 2) // 2
+
 
 SETTINGS = Settings()
