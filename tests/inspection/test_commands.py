@@ -100,6 +100,18 @@ def test_copies_among_the_test_pictures_do_not_flatter_the_figures(run):
     assert (found["auroc"], found["known_scenes"]) == (areas[1]["known_scenes"]["auroc"], None)
 
 
+def test_the_commands_keep_the_size_of_long_strips(run, tmp_path):
+    strips = good(5, (12, 1100))
+    strips[4, 5:7, 1050:1053] = 0
+    for index, strip in enumerate(strips):
+        (folder := tmp_path / ("new" if index == 4 else "strips")).mkdir(exist_ok=True)
+        Image.fromarray(strip).save(folder / f"{index}.png")
+    run("fit strips --inspect --effort low --false-alarms 0.2 --out a.model")
+    found = json.loads(run("predict a.model new --details --maps maps --report a.html --json"))
+    (row,) = found["predictions"]
+    assert 1030 < row["left"] <= 1050 < row["right"] < 1075
+
+
 def test_a_dry_run_foretells_the_models_size_and_writes_nothing(run, tmp_path):
     cost = json.loads(run("fit set --inspect --out a.model --dry-run --json"))
     assert "Time" in run("evaluate set --inspect --dry-run")

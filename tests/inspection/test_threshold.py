@@ -56,6 +56,7 @@ def test_only_a_few_of_the_highest_scores_stand_out(values):
     assert (scores[odd] > 1.5 * max(scores[~odd].max(), 1)).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*unlike even each other")
 @pytest.mark.parametrize("count", [1, 3, 24])
 def test_teaching_false_alarms_makes_them_good_and_keeps_the_defects_caught(count):
     def printed(images):  # each with a harmless pattern of its own
@@ -83,6 +84,24 @@ def test_a_fair_sample_makes_up_for_too_few_pictures():
         model = inspector().fit(good(6))
     model.add(good(60, seed=1))
     assert 0 < flagged(model.set_params(false_alarms=0.2), good(100, seed=2)) < 0.3
+
+
+def test_added_shots_that_no_finder_sees_do_not_lower_the_threshold():
+    parts = blobs(30)
+    model = inspector(0.2, find_copies=False).fit(parts)
+    assert model.threshold_ == model.add(shots(parts, 90)).threshold_
+
+
+def test_a_fair_sample_raises_a_threshold_that_is_too_low():
+    speckled = brightened(good(15, seed=2), 25)  # a harmless trait that the first pictures lacked
+    model = inspector(0.2).fit(good(30))
+    assert model.threshold_ < model.add(np.r_[good(15, seed=1), speckled]).threshold_
+
+
+def test_many_odd_pictures_leave_the_threshold_and_say_so():
+    model = inspector().fit(good(30))
+    with pytest.warns(UserWarning, match="unlike even each other.*fit again"):
+        assert model.threshold_ == model.add(blobs(25)).threshold_
 
 
 def test_another_rate_needs_no_new_fit(tmp_path):

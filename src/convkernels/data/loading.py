@@ -14,7 +14,7 @@ from .labelling import Labelling
 from .labels import warn_of_doubts
 from .layout import list_files
 from .pictures import FULL_SIZE, Frame
-from .resizing import COLOUR_LOST, Size, as_size, resize, with_channels
+from .resizing import COLOUR_LOST, Size, as_size, stretched, with_channels
 from .roles import choose_splits
 from .streams import Parser, opened, parse_tar, plain_name
 
@@ -96,7 +96,7 @@ def load_framed(
 
 def framed(split: Split, frame: Frame, where: object) -> Split:
     """``split`` with the size and the channels that ``frame`` gives, if it gives any."""
-    images = resize(split.images, frame.size) if frame.size else split.images
+    images = stretched(split.images, *frame.size) if frame.size else split.images
     return replace(split, images=with_channels(images, frame.channels or images.shape[3], where))
 
 

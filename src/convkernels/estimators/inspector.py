@@ -114,8 +114,8 @@ class KernelInspector(OutlierMixin, StoredEstimator):
     def add(self, X: Any = None, y: Any = None, *, groups: Any = None, defects: Any = None) -> Self:
         """Take more good pictures, such as those that raised false alarms, or more ``defects``.
 
-        Each good picture and its like then pass. The threshold stays, unless the pictures are a
-        fair sample and enough to set one.
+        Each good picture and its like then pass. The threshold stays, unless it had too few
+        pictures, or a fair sample shows that it is too low.
         """
         check_is_fitted(self)
         if X is None:

@@ -48,8 +48,9 @@ class Inspection:
         )
         named = np.r_[good.named, -1 - len(good) - np.arange(count) if named is None else named]
         found = joined(named, relatives.families if good.by_scenes else relatives.digests)
-        # A row below len(good) is a good picture's. Some good pictures must remain to compare with.
-        if found[len(good) :].min() >= len(good) or not found[: len(good)].any():
+        # A row below len(good) is a good picture's. Most of those must remain to compare with.
+        largest = np.bincount(found[: len(good)]).max()
+        if found[len(good) :].min() >= len(good) or 2 * largest > len(good):
             return None
         return replace(self, groups=found)
 

@@ -219,10 +219,8 @@ def _taught(inspector: Inspector, old: GoodPictures, tiles: Tiles, owners: np.nd
     reading = tiles.read(inspector, good.groups, good.groups[owners], "Scoring", len(rows))
     scores, summaries = inspector.plain_scores(reading)
     is_new, odd = rows >= len(old), np.zeros(len(rows), bool)
-    whole = inspector.scores(reading)
-    is_sample = is_new.all() and old.is_fair_sample(
-        whole, good.groups[rows], inspector.false_alarms
-    )
+    whole, rate = inspector.scores(reading), inspector.false_alarms
+    is_sample = is_new.all() and old.is_fair_sample(whole, good.groups[rows], rate)
     if is_sample:
         odd = standing_out(np.r_[scores, old.scores[old.counted & ~old.standing_out]])[: len(rows)]
         inspector = banks.without(inspector, rows[odd])
@@ -231,7 +229,12 @@ def _taught(inspector: Inspector, old: GoodPictures, tiles: Tiles, owners: np.nd
     )
     # One that stood out would raise the threshold once it is ordinary.
     good = good.having(rows[good.standing_out[rows]], counted=False)
-    good = good.having(rows[is_new], scores=scores[is_new], counted=is_sample)
+    good = good.having(rows[is_new], scores=scores[is_new])
+    if is_sample:
+        # Shots of known parts, or only pictures that passed, would lower the threshold unsafely.
+        counting = good.having(rows, counted=True, standing_out=odd)
+        if old.shortfall(rate) or counting.threshold(rate) >= old.threshold(rate):
+            good = counting
     good = good.having(owners, taught=True, standing_out=False)
     good = good.having(rows[odd], taught=False, standing_out=True)
     if (known := inspector.summaries) is not None:

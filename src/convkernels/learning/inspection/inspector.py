@@ -99,6 +99,14 @@ class Inspector:
                 f"{listing(odd)} {verb} out far from the other good pictures, as a defect would, "
                 f"so the inspector has not learned from {them}; if that is wrong, add {them} alone"
             )
+        taught = self.good.left_out[rows[(rows >= 0) & ~self.good.counted[rows]]]
+        share = np.mean(taught > self.threshold) if len(taught) * self.false_alarms >= 1 else 0
+        if share > 2 * self.false_alarms + TUNING.handpicked:
+            found.append(
+                f"{share:.0%} of these pictures are unlike even each other, so they are taken as "
+                "false alarms that were picked out, and the threshold stays; if they are the "
+                "line's ordinary parts now, fit again with them"
+            )
         return [each for each in found if each]
 
     def judge(self, batch: Pictures) -> tuple[Any, Any]:
