@@ -19,6 +19,7 @@ nav:
   - Guides:
       - guides/labelling.md
       - guides/pictures.md
+      - guides/inspection.md
       - guides/related.md
       - guides/data.md
       - guides/deploy.md

@@ -93,9 +93,12 @@ def test_added_shots_that_no_finder_sees_do_not_lower_the_threshold():
 
 
 def test_a_fair_sample_raises_a_threshold_that_is_too_low():
-    speckled = brightened(good(15, seed=2), 25)  # a harmless trait that the first pictures lacked
-    model = inspector(0.2).fit(good(30))
-    assert model.threshold_ < model.add(np.r_[good(15, seed=1), speckled]).threshold_
+    def mixed(count, seed):  # a quarter are of a varied kind that the first pictures lacked
+        return np.r_[good(3 * count, seed=seed), blobs(count, seed)]
+
+    model = inspector(0.1).fit(good(10))
+    assert model.threshold_ < model.add(mixed(20, 1)).threshold_
+    assert flagged(model, mixed(30, 2)) < 0.2
 
 
 def test_many_odd_pictures_leave_the_threshold_and_say_so():
