@@ -101,6 +101,11 @@ def test_a_fair_sample_raises_a_threshold_that_is_too_low():
     assert flagged(model, mixed(30, 2)) < 0.2
 
 
+def test_odd_pictures_do_not_make_the_old_ones_seem_one_scene():
+    model = inspector(0.2).fit(shots(blobs(1, 9), 30))
+    assert model.threshold_ == model.add(blobs(4)).add(blobs(4, 1)).add(blobs(4, 2)).threshold_
+
+
 def test_many_odd_pictures_leave_the_threshold_and_say_so():
     model = inspector().fit(good(30))
     with pytest.warns(UserWarning, match="unlike even each other.*fit again"):

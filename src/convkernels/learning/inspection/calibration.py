@@ -22,6 +22,7 @@ class GoodPictures(Plain):
     # separate parts on a rig, and a picture that is like none of them is suspect.
     by_scenes: bool
     named: np.ndarray  # the groups that the user gave
+    groups: np.ndarray  # equal for pictures that are left out together
     scores: np.ndarray  # without the picture's group, or NaN if that was not computed
     known_scores: np.ndarray  # with its look-alikes, in the units of `KnownScenes`, or NaN
     bonuses: np.ndarray  # from the `DefectProbe`, without its group
@@ -30,24 +31,37 @@ class GoodPictures(Plain):
     taught: np.ndarray  # whether it was added as good, and so is compared with itself too
 
     @classmethod
-    def of(cls, relatives: Relatives, named: np.ndarray) -> Self:
+    def of(cls, relatives: Relatives, named: np.ndarray, by_scenes: bool) -> Self:
         """Return the record of pictures that have no scores yet."""
+        groups = joined(named, relatives.families if by_scenes else relatives.digests)
         unknown, no = np.full(len(named), np.nan, np.float32), np.zeros(len(named), bool)
-        scenes = len(np.unique(joined(named, relatives.families))) if len(named) else 0
-        by_scenes = scenes >= TUNING.least_scenes or scenes**2 >= len(named)
         zeros = np.zeros_like(unknown)
-        return cls(relatives, by_scenes, named, unknown, unknown, zeros, no, no, no)
+        return cls(relatives, by_scenes, named, groups, unknown, unknown, zeros, no, no, no)
+
+    @classmethod
+    def among(cls, pictures: Pictures, groups: Any, names: Any, find: bool) -> Self:
+        """Return the record of the first pictures. A few scenes, each seen often, are a rig's."""
+        relatives, named = Relatives.among(pictures, names, find), _named(groups, 0, len(pictures))
+        scenes = len(np.unique(joined(named, relatives.families)))
+        return cls.of(relatives, named, scenes >= TUNING.least_scenes or scenes**2 >= len(named))
 
     def extended(self, pictures: Pictures, groups: Any, names: Any) -> Self:
-        """Return the record of these pictures too."""
-        old, named = len(self), named_groups(groups, len(pictures))
-        named = -1 - old - np.arange(len(pictures)) if named is None else named
-        grown = self.of(self.relatives.extended(pictures, names), np.r_[self.named, named])
-        if old:  # pictures that were taken as parts on a rig stay so
-            grown = replace(grown, by_scenes=grown.by_scenes and self.by_scenes)
+        """Return the record of these pictures too, whose groups may be those of old ones.
+
+        The old pictures keep the groups that they were scored by. Beside something new they might
+        all seem one scene.
+        """
+        relatives = self.relatives.extended(pictures, names)
+        named = np.r_[self.named, _named(groups, len(self), len(pictures))]
+        families = relatives.families
+        is_kind = np.bincount(families)[families] > max(TUNING.kind * len(named), 1)
+        families = np.where(is_kind | (not self.by_scenes), -1 - np.arange(len(named)), families)
+        old_groups = np.r_[self.groups, len(self) + np.arange(len(pictures))]
+        grown = self.of(relatives, named, self.by_scenes)
+        grown = replace(grown, groups=old_groups[joined(named, relatives.digests, families)])
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         kept = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
-        return grown.having(np.arange(old), **kept)
+        return grown.having(np.arange(len(self)), **kept)
 
     def having(self, rows: np.ndarray, **values: Any) -> Self:
         """Return the record with these values in these rows of its arrays."""
@@ -68,11 +82,6 @@ class GoodPictures(Plain):
     def parts(self) -> np.ndarray:
         """The groups that are certain: those that the user named, and exact copies."""
         return joined(self.named, self.relatives.digests)
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """Equal for pictures that are left out together."""
-        return joined(self.parts, self.relatives.families) if self.by_scenes else self.parts
 
     @property
     def left_out(self) -> np.ndarray:
@@ -126,6 +135,12 @@ class GoodPictures(Plain):
         expected = max(rate, 1 / (self.group_count + 1))
         is_usual = np.mean(scores > self.threshold(rate)) <= 2 * expected + TUNING.handpicked
         return bool(is_usual) and len(np.unique(groups)) >= max(needed, TUNING.least_sample)
+
+
+def _named(groups: Any, start: int, count: int) -> np.ndarray:
+    """A number for each picture's named group, or else one of its own."""
+    named = named_groups(groups, count)
+    return -1 - start - np.arange(count) if named is None else named
 
 
 def standing_out(scores: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...data.masks import resized_mask
 from ...features import Pictures
 from ...gp.matrix import spans
 from ..model import conformal
-from ..relatives import digests, joined, named_groups
+from ..relatives import digests
 from ..review.intervals import interval
 from .heat import mask_of
 from .inspector import PIXELS_AT_ONCE, Inspector, Reading
@@ -41,16 +41,9 @@ class Inspection:
 
         ``groups`` are those that the user gave these pictures, and ``names`` their files'.
         """
-        good, count = self.inspector.good, len(self.pictures)
-        relatives, named = (
-            good.relatives.extended(self.pictures, names),
-            named_groups(groups, count),
-        )
-        named = np.r_[good.named, -1 - len(good) - np.arange(count) if named is None else named]
-        found = joined(named, relatives.families if good.by_scenes else relatives.digests)
-        # A row below len(good) is a good picture's. Most of those must remain to compare with.
-        largest = np.bincount(found[: len(good)]).max()
-        if found[len(good) :].min() >= len(good) or 2 * largest > len(good):
+        good = self.inspector.good
+        found = good.extended(self.pictures, groups, names).groups
+        if found[len(good) :].min() >= len(good):  # the good pictures' groups are rows of theirs
             return None
         return replace(self, groups=found)
 

@@ -54,8 +54,7 @@ def learn(
     pictures, rng = Pictures(images, runtime).on_cpu(), np.random.default_rng(settings.seed)
     nothing = np.zeros(0, np.int64)
     with showing(runtime.progress):
-        empty = GoodPictures.of(Relatives.unseen(nothing, nothing, settings.find_copies), nothing)
-        record = empty.extended(pictures, good.groups, good.names)
+        record = GoodPictures.among(pictures, good.groups, good.names, settings.find_copies)
         order, tiling = _shuffled(record.relatives.digests, rng), Tiling.of(pictures.size)
         sample = sample_of(settings, tiling, pictures, order, rng)
         memory_banks, blend = places.empty_banks(settings, sample)
@@ -210,7 +209,8 @@ def _for_look_alikes(inspector: Inspector, tiles: Tiles) -> Inspector:
     sizes = np.unique(good.groups, return_counts=True)[1]
     if is_cheap or (sizes.min() > 1 and sizes.mean() <= TUNING.least_scenes):
         return cautious
-    return _calibrated(replace(inspector, good=replace(inspector.good, by_scenes=False)), tiles)[0]
+    on_a_rig = GoodPictures.of(good.relatives, good.named, by_scenes=False)
+    return _calibrated(replace(inspector, good=on_a_rig), tiles)[0]
 
 
 def _taught(inspector: Inspector, old: GoodPictures, tiles: Tiles, owners: np.ndarray) -> Inspector:

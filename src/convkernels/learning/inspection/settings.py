@@ -58,6 +58,7 @@ class Tuning:
     standing_out: float = 1.75  # the gap, as a ratio of scores, between the odd ones and the rest
     most_standing_out: float = 0.2  # of the pictures; more are a kind of part
     least_scenes: int = 10  # fewer, each seen more often than that, are kinds of part on a rig
+    kind: float = 0.25  # of the pictures; so many that look alike are a kind of part, not one part
     caution: float = 1.35  # the most that leaving out look-alikes may raise the high scores by
     scenes_apart: float = 0.5  # deviations, between the bulk of known scenes' heat and new ones'
     # Added pictures are no fair sample if their share of suspects passes twice the expected share

@@ -17,7 +17,7 @@ def inspector(
 ) -> Inspector:
     """Return today's inspector, from the fields that the file has."""
     blend = HeatBlend(shares, 0.0, watches[0].describe.shape[:2], 4)
-    good = GoodPictures.of(Relatives.unseen(digests, copies), named)
-    good = replace(good, by_scenes=True, scores=left_out, counted=~np.isnan(left_out))
+    good = GoodPictures.of(Relatives.unseen(digests, copies), named, by_scenes=True)
+    good = replace(good, scores=left_out, counted=~np.isnan(left_out))
     size = same["intake"].shape[:2]
     return Inspector(tiling=Tiling(size, size), banks=watches, blend=blend, good=good, **same)
