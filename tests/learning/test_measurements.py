@@ -1,5 +1,6 @@
 """Counts and other measurements: their scale, their intervals, and absurd ones among them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import convkernels as ck
+from convkernels.learning.kernels import Part
 from convkernels.learning.recipes.auto.measurements import without_absurd
 from convkernels.learning.review.intervals import error_interval
 from convkernels.learning.tasks import Values
@@ -74,6 +76,30 @@ def test_a_count_gets_a_flatter_kernel_but_not_on_plain_pixels():
     flattened = {part.sharpness < 0.375 for part in parts if "whitened" in str(part)}
     assert flattened == {True}
     assert all(part.sharpness == 0.375 for part in parts if "plain" in str(part))
+
+
+def test_a_flat_part_gives_no_wild_value_beyond_its_radius():
+    rows = np.r_[np.random.default_rng(0).normal(size=(30, 3)), [[40, 0, 0]]]
+    part = replace(Part.fit(None, rows[:30], False), sharpness=1e-3)
+    points, guesses = part.points(part.vectors(rows)), []
+    for radius in (None, points["square"][:30].max() ** 0.5):
+        products = points["values"] @ points["values"].T
+        kernel = np.exp(replace(part, radius=radius).exponents(points, points, products))
+        assert np.linalg.eigvalsh(kernel).min() > -1e-9
+        weights = np.linalg.solve(kernel[:30, :30] + 1e-6 * np.eye(30), rows[:30, 0])
+        guesses.append(kernel[30, :30] @ weights)
+    assert guesses[0] > 20
+    assert 0 < guesses[1] < rows[:30, 0].max()
+
+
+def test_the_radius_grows_with_what_is_added():
+    counts = np.random.default_rng(0).integers(0, 12, 60)
+    model = ck.KernelRegressor(normalize=False, **QUICK).fit(cells(counts), counts - 1.0)
+    before = model._model.kernel.parts[0].radius
+    many = np.random.default_rng(1).integers(20, 80, 60)
+    model.add(cells(many, 2)[:30], many[:30] - 1.0)
+    assert model._model.kernel.parts[0].radius > 2 * before
+    assert model.score(cells(many, 2)[30:], many[30:] - 1.0) > 0.6
 
 
 @pytest.mark.filterwarnings("ignore:the added values")

@@ -33,6 +33,7 @@ class Part:
     # Two orthogonal matrices, if vectors are kept in 8 bits. They are first turned by the
     # Kronecker product of these, since rounding loses least when no entry stands out.
     turn: tuple[np.ndarray, np.ndarray] | None = None
+    radius: float | None = None  # beyond which a vector says less the longer it is
 
     @classmethod
     def fit(cls, block: Block, rows: np.ndarray, normalize: bool, share: float = 1.0) -> Self:
@@ -94,6 +95,7 @@ class Part:
 
     def exponents(self, a: Any, b: Any, products: Any) -> Any:
         """−sharpness · ‖u − v‖², from the products of two sets of points' values."""
+        a, b = self._within_radius(a), self._within_radius(b)
         result = products.astype(np.float32 if self.turn else float)
         result *= 2 * self.sharpness * a["step"][:, None]
         result *= b["step"]
@@ -101,12 +103,26 @@ class Part:
         result -= self.sharpness * b["square"]
         return np.minimum(result, 0, out=result)
 
+    def _within_radius(self, points: Any) -> Any:
+        """A vector beyond the radius is reflected in that sphere, and so nears the mean again.
+
+        It keeps the sphere's squared length, as if the rest pointed where no other vector does.
+        So it stays far from them all, and its variance large.
+        """
+        if self.radius is None:
+            return points
+        squares = points["square"]
+        factors = self.radius**2 / np.maximum(squares, self.radius**2)
+        return {"step": points["step"] * factors, "square": squares * factors}
+
     def evidence(self, pictures: Pictures, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each pixel's part in f(u) − f(b), where f is the score and b a blank picture's vector.
 
         The gradient of f, averaged along the line from b to u, is a g with f(u) − f(b) = g·(u − b).
         That is linear in the picture's row, which the block can share among its places.
         """
+        if self.radius is not None:  # which a blank picture lies beyond
+            return replace(self, radius=None).evidence(pictures, basis, weights)
         rows = pictures.of(self.block)
         vectors = self.vectors(np.concatenate([rows, 0 * rows[:1]]))
         points, slopes, wanted = self.points(vectors), np.zeros(rows.shape), np.zeros(len(rows))

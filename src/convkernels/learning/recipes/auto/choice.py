@@ -13,7 +13,7 @@ from ...model import Examples, Method
 from ...request import Request
 from . import settings, symmetry, widths
 from .candidates import Candidate, learn_sources, prior_shares, symmetries_for, tried
-from .measurements import warp_for
+from .measurements import reined_in, warp_for
 from .sample import Sample, stratified
 from .survey import Start, Survey
 from .widening import best_to_widen, handicap, ridge_for_many, widened
@@ -53,6 +53,8 @@ def choose(request: Request, pictures: Pictures, examples: Examples) -> Method:
         if wide_share and request.alpha in (None, "auto"):
             ridge = ridge_for_many(plain, known, count)
         kernel = _rounded_if_harmless(kernel, plain, sample, known, ridge)
+    if warp is not None:
+        kernel = reined_in(kernel, _points(kernel, sample))
     return Method(kernel, ridge, centred=True, noisy=True, selection_bias=selection_bias, warp=warp)
 
 
@@ -122,10 +124,14 @@ def _kernel(parts: list[Part], group: str) -> Gaussian:
     return Gaussian(tuple(sorted(parts, key=lambda part: -part.share)), group)
 
 
-def _matrix(kernel: Gaussian, sample: Pictures) -> np.ndarray:
+def _points(kernel: Gaussian, sample: Pictures) -> np.ndarray:
     for part in kernel.parts:
         sample.keep(part.block)
-    return kernel.prior(kernel.of_pictures(sample), sample.runtime, True) - CONSTANT
+    return kernel.of_pictures(sample)
+
+
+def _matrix(kernel: Gaussian, sample: Pictures) -> np.ndarray:
+    return kernel.prior(_points(kernel, sample), sample.runtime, True) - CONSTANT
 
 
 def _rounded_if_harmless(

@@ -1,5 +1,6 @@
-"""What `auto` does for measurements: it sets absurd ones aside, and may fit their roots."""
+"""What `auto` does for measurements: absurd ones, their roots, and wild extrapolation."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 
 from ...._support.warnings import warn
 from ....gp.spectrum import Spectrum
-from ...kernels.gaussian import CONSTANT
+from ...kernels.gaussian import CONSTANT, Gaussian
+from ...kernels.parts import SHARPNESS
 from ...model import Examples, Warp
 from . import settings
 from .sample import Sample
@@ -69,3 +71,16 @@ def warp_for(examples: Examples, rows: np.ndarray, kernels: Iterable[np.ndarray]
             errors.append(known.loss_weights @ np.square(misses))
     without, with_roots = np.min(errors, axis=0)
     return replace(plain, roots=with_roots < (1 - settings.MEASUREMENTS.root_gain) * without)
+
+
+def reined_in(kernel: Gaussian, points: np.ndarray) -> Gaussian:
+    """Return the kernel with each flattened part confined to the radius of these points.
+
+    A flat kernel goes on linearly however strange a picture is, and then errs without bound.
+    """
+    parts = list(kernel.parts)
+    for index, part in enumerate(parts):
+        if part.sharpness < SHARPNESS:
+            radius = math.sqrt(points[str(index)]["square"].max())
+            parts[index] = replace(part, radius=radius or None)
+    return replace(kernel, parts=tuple(parts))

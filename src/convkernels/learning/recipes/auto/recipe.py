@@ -22,7 +22,7 @@ from ...request import Request
 from ...solvers import Problem, plan
 from ..base import Recipe
 from . import choice, settings, widths
-from .measurements import without_absurd
+from .measurements import reined_in, without_absurd
 from .symmetry import woken_if_needed
 
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
@@ -63,7 +63,7 @@ class AutoRecipe(Recipe):
         assert isinstance(method.kernel, Gaussian)
         kernel = woken_if_needed(method.kernel, points, examples.for_choosing, runtime)
         warp = method.warp and method.warp.admitting(examples.targets[examples.present])
-        return replace(method, kernel=kernel, warp=warp)
+        return replace(method, kernel=reined_in(kernel, points), warp=warp)
 
     def features(self) -> Gaussian:
         return choice.unlabelled(self.request, self.train)
