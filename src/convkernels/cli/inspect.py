@@ -182,7 +182,7 @@ def evaluate(
         known = None if cautious is None else found.summary()
         seconds, doubts = time.perf_counter() - start, inspector.doubts(good.images, good.names)
         if as_json:
-            own = {"known_scenes": known, "test": len(tested), "seconds": seconds}
+            own: dict[str, Any] = {"known_scenes": known, "test": len(tested), "seconds": seconds}
             own["choices"] = [each._asdict() for each in shown.choices()]
             say_json(_summary(inspector, doubts) | figures | own)
         else:
@@ -254,7 +254,7 @@ def _held_out(source: Source, parts: "Parts", groups: str | None, seed: int) -> 
     from ..learning.fitting.splits import held_out
 
     whole = parts.train
-    if len(good := whole[whole.labels == GOOD]) in (0, len(whole)):
+    if len(good := whole[whole.known_labels == GOOD]) in (0, len(whole)):
         raise ValueError(
             f"{source.data} should have a folder called good and another for each kind of defect, "
             "or train/good and test/KIND"

@@ -65,7 +65,7 @@ class VerdictOptions:
         from ..learning.inspection.findings import figures
         from ..report.maps import drawing_paths
 
-        paths = self.masks and drawing_paths(self.masks.expanduser(), chosen.names)
+        paths = drawing_paths(self.masks.expanduser(), chosen.names) if self.masks else None
         columns, count = found.columns(), int(found.suspect.sum())
         if details or paths:
             boxes = _boxes(found, chosen, paths)

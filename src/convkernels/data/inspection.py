@@ -134,8 +134,8 @@ def _from_folders(root: Path, names: list[str], frame: Frame, testing: bool) -> 
     above = {
         x.parent for name in both.names[both.labels == GOOD] for x in PurePosixPath(name).parents
     }
-    is_loose = [PurePosixPath(name).parent in above for name in chosen] & (both.labels != GOOD)
-    if is_loose.any():
+    is_above = np.array([PurePosixPath(name).parent in above for name in chosen])
+    if (is_loose := is_above & (both.known_labels != GOOD)).any():
         raise DataError(
             f"{root}: move {listing(both.names[is_loose])} to the folder of good pictures, or to a "
             "defect's folder"

@@ -46,7 +46,7 @@ def mask_pixels(path: Path) -> np.ndarray:
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(f"the mask {path} can't be read ({error}); save it as PNG") from None
     if picture.mode.startswith(("I", "F")):  # deeper than bytes
-        return np.asarray(picture, np.float32)[..., None] * np.float32([1, 1, 1, 0])
+        return np.asarray(picture, np.float32)[..., None] * np.array([1, 1, 1, 0], np.float32)
     pixels = np.array(picture.convert("RGBA"), np.float32)
     if np.ptp(pixels[..., 3]):
         pixels[..., :3] *= pixels[..., 3:] / 255

@@ -15,7 +15,7 @@ from .directions import k_means
 from .pictures import Pictures
 
 USUAL = 0.95  # of pictures like the training ones get a novelty score under 1
-SAMPLE = 500  # training pictures that a watch of whole pictures learns from
+SAMPLE = 500  # training pictures that a bank of whole pictures learns from
 
 _CENTRES = 256  # so that a model is no larger for more pictures
 _SHRINKAGE = 0.3  # of the mean variance, which is added in every direction
@@ -74,7 +74,7 @@ class MemoryBank:
     def of_whole_pictures(
         cls, describe: Callable[[Pictures], Any], pictures: Pictures, sampling: Sampling
     ) -> Self:
-        """Learn a watch whose score passes 1 for about one in twenty pictures like these."""
+        """Learn a bank whose score passes 1 for about one in twenty pictures like these."""
         rows = pictures.on_cpu().map(describe).reshape(len(pictures), -1).astype(float)
         # Whitening shortens the distances among the pictures that it was learned from, so the unit
         # comes from each fold as the others see it.
@@ -94,7 +94,7 @@ class MemoryBank:
         return replace(self, bank=_centres(self.projected(rows)))
 
     def extended(self, pictures: Pictures) -> Self:
-        """A watch of whole pictures that knows these too."""
+        """A bank of whole pictures that knows these too."""
         sample = pictures[np.random.default_rng(0).permutation(len(pictures))[:SAMPLE]]
         points = sample.on_cpu().map(self.points).reshape(len(sample), -1)
         return replace(self, bank=np.concatenate([self.bank, _centres(points)]))

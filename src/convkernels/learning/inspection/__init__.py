@@ -4,7 +4,8 @@ tiles ─► places ─► distances to the memory banks ─► heat ─► scor
 """
 
 from .findings import Choice, Inspection, choices
-from .fitting import Batch, add, learn, with_defects
+from .fitting import Batch, learn
+from .growing import add, with_defects
 from .inspector import Inspector
 from .settings import Settings
 

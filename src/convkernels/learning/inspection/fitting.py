@@ -1,4 +1,4 @@
-"""Learning an `Inspector` from good pictures, and giving it more pictures."""
+"""Learning an `Inspector` from good pictures."""
 
 import math
 from dataclasses import replace
@@ -12,10 +12,9 @@ from ...data.resizing import as_size, stretched
 from ...features import Pictures
 from ...features.descriptions import Exposure
 from ..model import Intake, conformal
-from ..relatives import Relatives, digests, joined, named_groups
+from ..relatives import named_groups
 from . import banks, places
 from .calibration import GoodPictures, standing_out
-from .defects import KnownDefects, probed
 from .heat import KnownScenes
 from .inspector import Inspector, Reading
 from .reading import Tiles
@@ -24,7 +23,7 @@ from .tiling import Tiling
 
 _LEARNED_PIXELS = 1e6  # of the tiles that the features are learned from
 _CALIBRATED = 1000  # pictures at most, unless the rate of false alarms needs more
-_HELD_BYTES = 3e8  # of points that are kept between the passes, and not made again
+_HELD_BYTES = 3e8
 _TRIED = 32  # pictures, which show what their look-alikes do for them
 _PASSES = 3  # for pictures that stand out, since two with one defect partly hide each other
 
@@ -55,7 +54,7 @@ def learn(
     nothing = np.zeros(0, np.int64)
     with showing(runtime.progress):
         record = GoodPictures.among(pictures, good.groups, good.names, settings.find_copies)
-        order, tiling = _shuffled(record.relatives.digests, rng), Tiling.of(pictures.size)
+        order, tiling = shuffled(record.relatives.digests, rng), Tiling.of(pictures.size)
         sample = sample_of(settings, tiling, pictures, order, rng)
         memory_banks, blend = places.empty_banks(settings, sample)
         inspector = Inspector(
@@ -75,65 +74,6 @@ def learn(
         return _for_look_alikes(inspector, tiles)
 
 
-def add(inspector: Inspector, good: Batch, runtime: Runtime) -> Inspector:
-    """Return an inspector to which these pictures are good too. Its features and units stay.
-
-    Of the pictures that it has, only suspect ones are taught again, and only if no other comes
-    with them. So giving a whole folder again does not make good a defect that stood out in it.
-    """
-    hashes, old = digests(good.images), inspector.good
-    if np.isin(hashes, inspector.defects.digests).any():
-        raise ValueError("some of these good pictures are known defects; fit again without those")
-    rows = old.rows_of(hashes)
-    are_suspect = (old.left_out[rows[rows >= 0]] > inspector.threshold).all()
-    wanted = np.flatnonzero((rows < 0) | (are_suspect & ~old.taught[rows]))
-    wanted = np.sort(wanted[np.unique(hashes[wanted], return_index=True)[1]])
-    good, hashes, is_new = good.of(wanted), hashes[wanted], rows[wanted] < 0
-    if not len(wanted):
-        return inspector
-    pictures, new = Pictures(good.images, runtime).on_cpu(), good.of(np.flatnonzero(is_new))
-    rng = np.random.default_rng(inspector.parameters["seed"])
-    with showing(runtime.progress):
-        record = old.extended(Pictures(new.images, runtime), new.groups, new.names)
-        owners = record.rows_of(hashes)
-        tiles = Tiles(inspector, pictures, _shuffled(hashes, rng), held_bytes(runtime))
-        grown = banks.covering(replace(inspector, good=record), tiles, owners, rng)
-        return _probed(_taught(grown, old, tiles, owners))
-
-
-def with_defects(inspector: Inspector, defects: Batch, runtime: Runtime) -> Inspector:
-    """Return an inspector that knows these defective pictures too."""
-    hashes, old, good = digests(defects.images), inspector.defects, inspector.good
-    if np.isin(hashes, good.relatives.digests[~good.standing_out]).any():
-        raise ValueError(
-            "some pictures are given as good and as defective; fit again without those"
-        )
-    wanted = np.unique(hashes, return_index=True)[1]  # in an order that is not the user's
-    wanted = wanted[~np.isin(hashes[wanted], old.digests)]
-    if not len(wanted):
-        return inspector
-    defects, count = defects.of(wanted), len(wanted)
-    pictures = Pictures(defects.images, runtime).on_cpu()
-    with showing(runtime.progress):
-        find = inspector.parameters.get("find_copies", True)
-        families = Relatives.among(pictures, defects.names, find).families
-        tiles = Tiles(inspector, pictures, np.arange(count))
-        reading = tiles.read(inspector, good.groups, np.full(count, -1), "Known defects")
-    # A group has the number of its first picture's name, which later pictures of it may join.
-    named = named_groups(defects.groups, count)
-    named = hashes[wanted] if named is None else named
-    scores, summaries = inspector.plain_scores(reading)
-    known = KnownDefects(
-        np.r_[old.digests, hashes[wanted]],
-        np.r_[old.groups, named[joined(named, families)]],
-        np.r_[old.scores, scores],
-        np.r_[old.scores, scores],
-    )
-    if inspector.summaries is not None:
-        inspector = replace(inspector, summaries=np.r_[inspector.summaries, summaries])
-    return _probed(replace(inspector, defects=known))
-
-
 def sample_of(
     settings: Settings, tiling: Tiling, pictures: Pictures, order: np.ndarray, rng: Any
 ) -> Pictures:
@@ -144,22 +84,24 @@ def sample_of(
     return Pictures(tiling.cut(pictures.images, order[rows], indices), pictures.runtime).on_cpu()
 
 
-def _shuffled(hashes: np.ndarray, rng: Any) -> np.ndarray:
+def shuffled(hashes: np.ndarray, rng: Any) -> np.ndarray:
     """Return a random order that depends on the pictures, and not on how they were listed."""
     return np.argsort(hashes, kind="stable")[rng.permutation(len(hashes))]
 
 
 def held_bytes(runtime: Runtime) -> float:
+    """Return the room for points that are kept between the passes, and not made again."""
     return min(_HELD_BYTES, (runtime.memory or math.inf) / 4)
 
 
-def _calibrating(inspector: Inspector) -> int:
+def calibrated_count(inspector: Inspector) -> int:
+    """Return how many of a batch of good pictures get a left-out score, at most."""
     return max(_CALIBRATED, 5 * conformal.groups_needed(inspector.false_alarms))
 
 
 def _calibrated(inspector: Inspector, tiles: Tiles) -> tuple[Inspector, Reading]:
     """Set the units and the left-out scores, without the places of pictures that stand out."""
-    good, rows = inspector.good, tiles.order[: _calibrating(inspector)]
+    good, rows = inspector.good, tiles.order[: calibrated_count(inspector)]
     odd = np.zeros(len(rows), bool)
     for turn in range(_PASSES):
         reading = tiles.read(
@@ -211,41 +153,3 @@ def _for_look_alikes(inspector: Inspector, tiles: Tiles) -> Inspector:
         return cautious
     on_a_rig = GoodPictures.of(good.relatives, good.named, by_scenes=False)
     return _calibrated(replace(inspector, good=on_a_rig), tiles)[0]
-
-
-def _taught(inspector: Inspector, old: GoodPictures, tiles: Tiles, owners: np.ndarray) -> Inspector:
-    """Score the added pictures, whose rows are ``owners``, and make the odd ones good."""
-    good, rows = inspector.good, owners[tiles.order[: _calibrating(inspector)]]
-    reading = tiles.read(inspector, good.groups, good.groups[owners], "Scoring", len(rows))
-    scores, summaries = inspector.plain_scores(reading)
-    is_new, odd = rows >= len(old), np.zeros(len(rows), bool)
-    whole, rate = inspector.scores(reading), inspector.false_alarms
-    is_sample = is_new.all() and old.is_fair_sample(whole, good.groups[rows], rate)
-    if is_sample:
-        odd = standing_out(np.r_[scores, old.scores[old.counted & ~old.standing_out]])[: len(rows)]
-        inspector = banks.without(inspector, rows[odd])
-    inspector = banks.taught(
-        inspector, tiles, owners, reading, ~odd & (whole > inspector.threshold)
-    )
-    # One that stood out would raise the threshold once it is ordinary.
-    good = good.having(rows[good.standing_out[rows]], counted=False)
-    good = good.having(rows[is_new], scores=scores[is_new])
-    if is_sample:
-        # Shots of known parts, or only pictures that passed, would lower the threshold unsafely.
-        counting = good.having(rows, counted=True, standing_out=odd)
-        if old.shortfall(rate) or counting.threshold(rate) >= old.threshold(rate):
-            good = counting
-    good = good.having(owners, taught=True, standing_out=False)
-    good = good.having(rows[odd], taught=False, standing_out=True)
-    if (known := inspector.summaries) is not None:
-        end, new = len(known) - len(inspector.defects), summaries[is_new][np.argsort(rows[is_new])]
-        inspector = replace(inspector, summaries=np.r_[known[:end], new, known[end:]])
-    return replace(inspector, good=good)
-
-
-def _probed(inspector: Inspector) -> Inspector:
-    if inspector.summaries is None or not len(inspector.defects):
-        return inspector
-    summaries = np.split(inspector.summaries, [-len(inspector.defects)])
-    probe, good, defects = probed(inspector.good, inspector.defects, *summaries)
-    return replace(inspector, probe=probe, good=good, defects=defects)

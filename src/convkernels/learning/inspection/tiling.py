@@ -42,7 +42,7 @@ class Tiling(Plain):
         for side, tile in zip(self.size, self.tile, strict=True):
             starts = np.linspace(0, side - tile, _count(side, tile)).round().astype(int)
             along.append([slice(start, start + tile) for start in starts.tolist()])
-        return list(product(*along))
+        return list(product(along[0], along[1]))
 
     def cut(self, images: np.ndarray, rows: np.ndarray, tiles: np.ndarray) -> np.ndarray:
         """Return for each of the ``rows`` of the images one of its ``tiles``, (n, h, w, C)."""
