@@ -262,6 +262,14 @@ def test_a_family_that_is_most_of_a_class_is_how_the_class_looks(alike, others, 
     assert one_scene.sum() == (0 if is_kept else alike)
 
 
+def test_a_class_of_one_scene_is_one_subject_if_the_others_are_made_of_scenes_too():
+    subjects = np.arange(42) // 6
+    relatives = Relatives.among(pictures(noisy(scenes(7, 16)[subjects])))
+    copies, one_scene = kept_together(relatives, (subjects + 2) // 3)
+    assert copies.tolist() == (6 * subjects).tolist()
+    assert not one_scene.any()
+
+
 def test_only_a_family_that_is_a_large_share_is_parted():
     families = np.r_[[0] * 30, [30] * 9, [39] * 3, 42:200]
     assert without_large(families).tolist() == [*range(30), *families[30:]]

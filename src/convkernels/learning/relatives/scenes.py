@@ -11,8 +11,9 @@ def kept_together(relatives: Relatives, strata: np.ndarray) -> tuple[np.ndarray,
     """Return the sets to leave out whole, and which pictures are in a family that is not one.
 
     A family that is most of a class is how that class looks, as an empty belt does, and leaving it
-    out would leave nothing to learn the class from. But if the other classes vary, a mere few are
-    copies after all, and so are any number whose names say so.
+    out would leave nothing to learn the class from. That is so if every class has one. Otherwise it
+    is one subject after all if it is a mere few, if its names say so, or if the other classes are
+    made of families too.
     """
     alone = -1 - np.arange(len(strata))
     by_pixels = _are_a_class(relatives.look_alikes, strata, SETTINGS.few)
@@ -34,9 +35,10 @@ def without_large(families: np.ndarray) -> np.ndarray:
 
 
 def _are_a_class(families: np.ndarray, strata: np.ndarray, few: int) -> np.ndarray:
-    """Whether each picture's family is most of a class, unless it has ``few`` and others vary."""
+    """Whether each picture's family is how a class looks. Up to ``few`` pictures are not."""
     (family, stratum), sizes = np.unique([families, strata], axis=1, return_counts=True)
     is_most = sizes > SETTINGS.most * np.bincount(strata)[stratum]
     if is_most.sum() < len(np.unique(strata)):
-        is_most &= sizes > few
+        others = sizes[~np.isin(stratum, stratum[is_most])]
+        is_most &= (sizes > few) & (others[others > 1].sum() < SETTINGS.common * others.sum())
     return np.isin(families, family[is_most])
