@@ -4,8 +4,8 @@
 
 A set holds x_train, y_train and x_test, or train_images, train_labels and test_images. Without
 labels it gets an inspector, and with fractional ones a regressor. Each is also tried on its test
-pictures at two other sizes, and in the other of grey and colour. Times are of the CPU,
-for one picture on one thread.
+pictures at two other sizes, and in the other of grey and colour. A difference is a share of the range
+on the test pictures as they are. Times are of the CPU, for one picture on one thread.
 """
 
 import argparse
@@ -44,22 +44,22 @@ def one_thread(path):
 
 
 def agreement(model, session, Z):
-    """Whether each label or verdict is the same, and the largest difference over the range."""
+    """Whether each label or verdict is the same, the largest difference, and the range."""
     found = session.run(None, {"pictures": Z})
     if isinstance(model, ck.KernelInspector):
         scores = -model.score_samples(Z)
         same = found[1] == (scores > model.threshold_)
-        return same, np.abs(found[0] - scores).max() / np.ptp(scores)
+        return same, np.abs(found[0] - scores).max(), np.ptp(scores)
     if isinstance(model, ck.KernelRegressor):
         values = model.predict(Z)
-        return [], np.abs(found[0] - values).max() / np.ptp(values)
+        return [], np.abs(found[0] - values).max(), np.ptp(values)
     chances = model.predict_proba(Z)
-    return found[0] == chances.argmax(axis=1), np.abs(found[1] - chances).max()
+    return found[0] == chances.argmax(axis=1), np.abs(found[1] - chances).max(), 1
 
 
 def seconds(*works):
     """The median for each, taken in turns."""
-    times = np.empty((9, len(works)))
+    times = np.empty((21, len(works)))
     for row in times:
         for column, work in enumerate(works):
             start = time.process_time()
@@ -80,7 +80,7 @@ def report(name, X, y, Z, backbone, folder):
         stretched(others, height * 2 // 3, width * 3 // 4),
         with_channels(others, 4 - channels, name),
     ]
-    same, differences = zip(*(agreement(model, session, each) for each in forms), strict=True)
+    same, differences, ranges = zip(*(agreement(model, session, x) for x in forms), strict=True)
     same = np.concatenate(same)
     ours, theirs = seconds(
         lambda: model.predict(Z[:1]), lambda: session.run(None, {"pictures": Z[:1]})
@@ -88,7 +88,7 @@ def report(name, X, y, Z, backbone, folder):
     sizes = [each.stat().st_size / 1e6 for each in (saved, exported)]
     print(
         f"{name}{', in 8 bits' * ('8 bits' in model.description_)}: {same.sum():.0f} of "
-        f"{len(same)} the same, largest difference {max(differences):.1e}; "
+        f"{len(same)} the same, largest difference {max(differences) / ranges[0]:.1e}; "
         f"{1e3 * theirs:.1f} ms against {1e3 * ours:.1f}; {sizes[1]:.1f} MB against {sizes[0]:.1f}",
         flush=True,
     )

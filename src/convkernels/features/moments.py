@@ -17,7 +17,7 @@ from ..layers import Conv
 from .directions import unit
 from .equivariance import Action, principal
 from .pictures import Pictures, spread
-from .renderer import Renderer
+from .renderer import Renderer, overridable
 from .roots import Windows, inverse_roots, roots, window_moments
 from .stage import Block, Grid, Stage
 from .steps import Patches
@@ -70,7 +70,7 @@ class Filter(Stage):
         return Windows.of(self.places.shape[:2], self.cells, self.window)
 
     @cached_property
-    def _patches(self) -> Patches:
+    def patches(self) -> Patches:
         return Patches.of(self.places.shape, Conv(self.size, dilation=self.dilation))
 
     def __call__(self, pictures: Pictures) -> Any:
@@ -84,13 +84,18 @@ class Filter(Stage):
 
     def vectors(self, pictures: Pictures) -> Any:
         """(N, places, directions). A vector's squared length is about its patch's length."""
-        renderer, patches = pictures.renderer, pictures.of(self.places)
-        energies = np.einsum("nijc,nijc->nij", patches, patches)[..., None]
-        if self.size > 1:
-            patches, energies = (self._patches(each, renderer) for each in (patches, energies))
-        vectors = patches.reshape(-1, len(self.basis)) @ renderer.put(self.basis)
+        renderer, grid = pictures.renderer, pictures.of(self.places)
+        energies = self.patches(np.einsum("nijc,nijc->nij", grid, grid)[..., None], renderer)
+        vectors = project(renderer, self, grid)
         vectors *= np.maximum(energies.sum(axis=3), 1e-24).reshape(-1, 1) ** -0.25
         return vectors.reshape(len(pictures), -1, self.basis.shape[1])
+
+
+@overridable
+def project(renderer: Renderer, own: Filter, grid: Any) -> Any:
+    """Each patch of the grid on the filter's directions: (N × places, directions)."""
+    patches = own.patches(grid, renderer) if own.size > 1 else grid
+    return patches.reshape(-1, len(own.basis)) @ renderer.put(own.basis)
 
 
 class Pooling(NamedTuple):

@@ -15,6 +15,7 @@ from ...exact.backends.cpu.eight_bit import LEVELS
 from ...exact.plan.geometry import PADDING
 from ...exact.preprocessing import ZCA, LocalZCA, PatchFeatures, Preprocessing
 from ...exact.preprocessing.whitening import unit_rows
+from ...features.moments import Filter, project
 from ...features.pixels import Pixels
 from ...features.pretrained import Network
 from ...features.renderer import Multiplier, Renderer
@@ -67,6 +68,13 @@ class Onnx(Renderer):
         places = rows[:, None, :, None] * padded.shape[2] + cols[None, :, None, :]
         return padded.reshape(len(x), -1, x.shape[3]).take(places.reshape(-1), axis=1)
 
+    def project(self, own: Filter, grid: Any) -> Any:
+        if own.size != 3 or own.dilation != 1:
+            return unwrap(project)(self, own, grid)
+        padded = np.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        filters = self.put(own.basis).T.reshape(-1, 3, 3, grid.shape[3])
+        return _convolved(padded, filters).reshape(-1, len(filters))
+
     def whiten(self, stage: Pixels, pixels: Any) -> Any:
         assert stage.whitening is not None
         return self._locally_whitened(stage.whitening, pixels)
@@ -109,7 +117,7 @@ def _convolved(x: Traced, filters: Any, step: int = 1) -> Traced:
     """(N, H, W, C) images with (outputs, h, w, C) filters, at every ``step``-th column."""
     planes, weights = (each.astype(np.float32).transpose(0, 3, 1, 2) for each in (x, filters))
     windows = sliding_window_view(planes.example, weights.shape[2:], (2, 3))[:, :, :, ::step]
-    example = np.einsum("ncijuv,ocuv->noij", windows, weights.example)
+    example = np.einsum("ncijuv,ocuv->noij", windows, weights.example, optimize=True)
     result = planes.then(example, "Conv", weights, strides=[1, step])
     return result.transpose(0, 2, 3, 1).astype(x.dtype)
 
