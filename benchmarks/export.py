@@ -3,9 +3,9 @@
     python benchmarks/export.py [--backbone NAME] [--pictures N] [--deep] SET.npz ...
 
 A set holds x_train, y_train and x_test, or train_images, train_labels and test_images. Without
-labels it gets an inspector, and with fractional ones a regressor. Each is also tried on its test
-pictures at two other sizes, and in the other of grey and colour. A difference is a share of the range
-on the test pictures as they are. Times are of the CPU, for one picture on one thread.
+labels it gets an inspector, and with fractional ones a regressor. Each is also tried on some test
+pictures at two other sizes, and in the other of grey and colour. A difference is a share of the
+range on the test pictures as they are. Times are of the CPU, for one picture on one thread.
 """
 
 import argparse
