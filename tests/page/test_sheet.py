@@ -84,6 +84,13 @@ def test_a_table_that_could_be_spoilt_is_refused(tmp_path, text, message):
         Sheet(path, tmp_path, NAMES)
 
 
+def test_predictions_are_taken_up_as_confirmed_guesses(tmp_path):
+    (start := tmp_path / "guesses.csv").write_text("file,label,probability\na.png,cat,0.9\n")
+    Sheet(path := tmp_path / "labels.csv", tmp_path, NAMES, start).write({"b.png": ANSWER})
+    entries = Sheet(path, tmp_path, NAMES).entries
+    assert entries == {"a.png": Entry("cat", How.CONFIRMED), "b.png": ANSWER}
+
+
 ODD = st.text("ab ,;|\"'=#@-<é猫", max_size=6)
 
 

@@ -91,9 +91,8 @@ def label(
     named = None
     if groups is not None:
         table = labels or (out if out.exists() and out.parent != folder else None)
-        named = dict(
-            zip(names, groups_of(np.array(names), groups, str(folder), table), strict=True)
-        )
+        found = groups_of(np.array(names), groups, str(folder), table)
+        named = dict(zip(names, found, strict=True))
 
     settings = Settings(backbone, find_copies, jobs, None if memory is None else int(1e9 * memory))
     site = Site(folder, out, settings, outputs)
@@ -117,6 +116,5 @@ def label(
         command = ["convkernels", "fit", folder, "--labels", out, "--out", model]
         carried = {"--label-column": label_column, "--groups": groups, "--backbone": backbone}
         command += [word for pair in carried.items() if pair[1] for word in pair]
-        say(
-            f"\n{out} has {count:,} labels. To fit a model of them: {shlex.join(map(str, command))}"
-        )
+        say(f"\n{out} has {count:,} labels. To fit a model of them:")
+        say(f"  {shlex.join(map(str, command))}")

@@ -110,9 +110,11 @@ class Sheet:
         entries: dict[str, Entry] = {}
         places: dict[str, list[int]] = {}
         strays = []
+        # A model's own guesses must not pass for checks of it.
+        usual = How.CONFIRMED if listing.holds_predictions else How.GIVEN
         for line, row in listing.rows:
             cell, *values = (row[k] if k < len(row) else "" for k in columns)
-            found, entry = listing.find(cell), _entry(*values)
+            found, entry = listing.find(cell), _entry(values, usual)
             if len(found) > 1:
                 raise DataError(f"{path}, line {line}: {cell!r} could be several pictures")
             if not found:
@@ -157,9 +159,10 @@ class Sheet:
         return [files, label, *range(end, end + len(_OWN_TITLES))]
 
 
-def _entry(label: str, how: str, step: str, reviewed: str) -> Entry:
+def _entry(cells: list[str], usual: How) -> Entry:
     """A person may have filled in or emptied the label of any row."""
-    label, way = "" if labels.is_missing(label) else label, _HOW.get(how, How.GIVEN)
+    label, how, step, reviewed = cells
+    label, way = "" if labels.is_missing(label) else label, _HOW.get(how, usual)
     way = way if label or way == How.SKIPPED else How.GIVEN
     return Entry(
         label, way, int(step) if step.isdecimal() and len(step) < 10 else 0, bool(reviewed)

@@ -9,7 +9,8 @@ import { accepted, filters, isQueue, showFilters, unanswered, view } from "./vie
 
 const QUEUE = 12; // cards
 const isNarrow = () => matchMedia("(max-width: 760px)").matches;
-const pageSize = () => (matchMedia("(min-width: 1200px) and (min-height: 720px)").matches ? 2 : 1) * QUEUE;
+const pageSize = () =>
+  (matchMedia("(min-width: 1200px) and (min-height: 720px)").matches ? 2 : 1) * QUEUE;
 
 const history = []; // this tab's changes, so that undo never takes back another tab's
 let isUnsaved = false; // whether the alarm is about a label, which only a saved one clears
@@ -86,7 +87,11 @@ export function turn(step) {
 /** Put new questions in the place of the answered ones, and update the others' guesses. */
 async function refill() {
   const staying = grid.cards.filter((card) => !card.isDone);
-  const body = { pending: staying, count: QUEUE - staying.length, onlyChecks: view.name === "checks" };
+  const body = {
+    pending: staying,
+    count: QUEUE - staying.length,
+    onlyChecks: view.name === "checks",
+  };
   const { pending, cards } = await request("questions", body);
   staying.forEach((card, k) => {
     if (card.isSaving) return;
@@ -99,13 +104,18 @@ async function refill() {
   const kept = grid.cards.map((card) => (card.isDone ? cards.shift() : card));
   grid.cards = [...kept, ...cards].filter(Boolean);
   if (grid.cards.includes(before)) grid.cursor = grid.cards.indexOf(before);
-  grid.selected = new Set(grid.cards.map((card) => card.row).filter((row) => grid.selected.has(row)));
+  grid.selected = new Set(
+    grid.cards.map((card) => card.row).filter((row) => grid.selected.has(row)),
+  );
   draw();
   if (staying.some((card) => card.isDone && !card.isSaving)) await refill();
 }
 
 /** Catch up with other tabs. */
-export const refresh = () => looking(async () => isQueue() && refill());
+export function refresh() {
+  const nothing = { pending: [], count: 0, onlyChecks: true };
+  return looking(() => (isQueue() ? refill() : request("questions", nothing)));
+}
 
 /** Give each card the label `answerOf(card)`. Null skips it. */
 function answer(cards, answerOf) {
@@ -124,7 +134,10 @@ function answer(cards, answerOf) {
       cards.forEach((card, k) => Object.assign(card, result.cards[k], { isDone: true }));
       history.push({ change: result.change, seen, places, from });
       const stale = result.stale.length;
-      if (stale) toast(`${counted(stale, "picture")} had just been labelled elsewhere, and kept that label.`);
+      if (stale)
+        toast(
+          `${counted(stale, "picture")} had just been labelled elsewhere, and kept that label.`,
+        );
     } else if (grid.cards.includes(cards[0])) grid.cursor = grid.cards.indexOf(cards[0]);
     $("undo").disabled = history.length === 0;
     draw();
@@ -145,7 +158,10 @@ export function confirm() {
   if ($("grid").getBoundingClientRect().bottom > floor) return $("pager").scrollIntoView();
   const images = unanswered().map((card) => nodeOf(card).firstChild);
   if (images.some((image) => !image.complete)) return toast("Some pictures are still loading.");
-  answer(unanswered().filter((_, k) => images[k].naturalWidth > 0), accepted);
+  answer(
+    unanswered().filter((_, k) => images[k].naturalWidth > 0),
+    accepted,
+  );
   isTurning = true;
   looking(async () => {
     if (!isUnsaved) await load(view.name, view.label, view.start);
@@ -164,7 +180,10 @@ export function undo() {
     const { name, label, start } = last.from;
     if (!last.seen || name !== view.name || !isQueue()) await load(name, label, start);
     if (isQueue()) putBack(last, result.rows);
-    grid.cursor = Math.max(grid.cards.findIndex((card) => result.rows.includes(card.row)), 0);
+    grid.cursor = Math.max(
+      grid.cards.findIndex((card) => result.rows.includes(card.row)),
+      0,
+    );
     draw(true);
     const count = result.rows.length;
     toast(count ? `Undone for ${counted(count, "picture")}.` : "That has changed again since.");
@@ -188,7 +207,11 @@ export function nameClass(name) {
       if (!error.isAboutInput) throw error;
       return toast(error.message);
     }
-    toast(keyOf(name) ? `Press ${keyOf(name)} to label a picture as ${name}.` : `Click ${name} to use it.`);
+    toast(
+      keyOf(name)
+        ? `Press ${keyOf(name)} to label a picture as ${name}.`
+        : `Click ${name} to use it.`,
+    );
     draw();
   });
 }

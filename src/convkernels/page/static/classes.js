@@ -32,7 +32,12 @@ export function showClasses(classes, onLabel, onRename) {
       const labelling = button(name, onLabel);
       labelling.append(element("span", { className: "count" }));
       const title = `Rename ${name}`;
-      const settings = { className: "rename", title, ariaLabel: title, onclick: () => onRename(name) };
+      const settings = {
+        className: "rename",
+        title,
+        ariaLabel: title,
+        onclick: () => onRename(name),
+      };
       return element("div", {}, labelling, element("button", settings, "✎"));
     });
     $("class-list").replaceChildren(...rows);

@@ -10,7 +10,8 @@ export function element(tag, properties = {}, ...children) {
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const number = (count) => count.toLocaleString("en");
-export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = `${one}s`) =>
+  `${number(count)} ${count === 1 ? one : many}`;
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Show a share from 0 to 1 on a progress bar. At either end, the work has no known length. */

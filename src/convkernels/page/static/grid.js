@@ -60,7 +60,10 @@ export function draw(follow = false) {
     node.classList.toggle("framed", k === grid.cursor);
     node.classList.toggle("done", Boolean(card.isSaving || card.isDone));
     node.ariaSelected = String(grid.selected.has(card.row));
-    const [holder, latest] = [node.querySelector(".tags"), element("div", { className: "tags" }, ...tags(card))];
+    const [holder, latest] = [
+      node.querySelector(".tags"),
+      element("div", { className: "tags" }, ...tags(card)),
+    ];
     if (!holder.isEqualNode(latest)) holder.replaceWith(latest);
   });
   $("grid").classList.toggle("selecting", grid.selected.size > 0);
@@ -89,7 +92,10 @@ export function load(image, card, size) {
 }
 
 function made(card) {
-  const copies = { className: "copies", title: `${card.copies} identical files, which share a label` };
+  const copies = {
+    className: "copies",
+    title: `${card.copies} identical files, which share a label`,
+  };
   const node = element(
     "div",
     { id: `card-${card.row}`, className: "card", role: "option", title: card.name },

@@ -1,6 +1,17 @@
 // Starts the page, and binds its keys and buttons.
 
-import { accept, acceptGuess, confirm, label, nameClass, open, refresh, skip, turn, undo } from "./actions.js";
+import {
+  accept,
+  acceptGuess,
+  confirm,
+  label,
+  nameClass,
+  open,
+  refresh,
+  skip,
+  turn,
+  undo,
+} from "./actions.js";
 import { call, inTurn } from "./api.js";
 import { classNames, classOfKey } from "./classes.js";
 import { $, alarm, pause, showShare, toast } from "./dom.js";
@@ -17,7 +28,8 @@ function enlarge() {
   showLarge();
 }
 
-const save = () => $("save-button").disabled || inTurn(() => openSaving().catch((error) => alarm(error.message)));
+const save = () =>
+  $("save-button").disabled || inTurn(() => openSaving().catch((error) => alarm(error.message)));
 const help = () => $("help").showModal();
 
 // Keys for the picture in view, which may be held down only if they change no label.
@@ -79,7 +91,15 @@ function bind() {
     if (grid.cards.some((card) => card.isSaving)) event.preventDefault();
   });
 
-  const buttons = { accept, skip, enlarge, undo, confirm, "save-button": save, "help-button": help };
+  const buttons = {
+    accept,
+    skip,
+    enlarge,
+    undo,
+    confirm,
+    "save-button": save,
+    "help-button": help,
+  };
   for (const [id, action] of Object.entries(buttons)) $(id).onclick = () => action();
   for (const tab of $("tabs").children) tab.onclick = () => open(tab.dataset.view);
   $("check").onclick = () => open("checks");

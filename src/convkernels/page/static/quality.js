@@ -28,7 +28,10 @@ export function showQuality({ figure, trend, canGuess, checksNeeded }) {
   $("accuracy").textContent = percent(figure.accuracy);
   $("interval").textContent = `likely ${range(figure)}`;
   $("interval").title = "A 95% interval";
-  Object.assign($("band").style, { left: percent(figure.low), width: percent(figure.high - figure.low) });
+  Object.assign($("band").style, {
+    left: percent(figure.low),
+    width: percent(figure.high - figure.low),
+  });
   $("mark").style.left = percent(figure.accuracy);
   $("basis").textContent = basisText(figure);
 }
@@ -37,7 +40,9 @@ function basisText({ accuracy, low, checks, skipped, with_relatives, baseline })
   const skips = skipped ? `, and ${number(skipped)} skipped` : "";
   const sentences = [`From ${counted(checks, "random check")}${skips}.`];
   if (with_relatives - accuracy >= NOTABLE) {
-    sentences.push(`That is for new scenes; for more of the known ones it is ${percent(with_relatives)}.`);
+    sentences.push(
+      `That is for new scenes; for more of the known ones it is ${percent(with_relatives)}.`,
+    );
   }
   if (baseline >= low && baseline > 0.6) {
     sentences.push(`Always guessing one class gets ${percent(baseline)}.`);

@@ -39,8 +39,12 @@ async function follow(body) {
 function display({ isRunning, title, share, error, result, model, guesses, command }, hasEnded) {
   const isSaved = hasEnded && !error;
   $("saving-title").textContent = isSaved ? "The model is saved" : "Save the model";
-  for (const [id, file] of [["model-path", model], ["guesses-path", guesses]]) {
-    const replaces = file.exists && !isSaved && element("span", { className: "bad" }, " will be replaced");
+  for (const [id, file] of [
+    ["model-path", model],
+    ["guesses-path", guesses],
+  ]) {
+    const replaces =
+      file.exists && !isSaved && element("span", { className: "bad" }, " will be replaced");
     $(id).replaceChildren(element("span", {}, element("code", {}, file.path), replaces));
   }
   $("saving-start").hidden = isRunning || isSaved;
@@ -56,7 +60,9 @@ function display({ isRunning, title, share, error, result, model, guesses, comma
 
 function resultText({ labels, guesses, figure }) {
   const work = `It learnt from ${counted(labels, "label")}, and guessed ${counted(guesses, "picture")}.`;
-  const quality = figure ? ` Its accuracy is ${percent(figure.accuracy)}, and likely ${range(figure)}.` : "";
+  const quality = figure
+    ? ` Its accuracy is ${percent(figure.accuracy)}, and likely ${range(figure)}.`
+    : "";
   return `${work}${quality} To use it on new pictures:`;
 }
 

@@ -15,7 +15,10 @@ export function filters(name = view.name) {
   const { classes, skipped } = view.summary;
   if (name === "guesses") return classes.map((each) => [each.name, each.guessed]);
   if (name !== "labelled") return [];
-  return [...classes.map((each) => [each.name, each.labelled]), ...(skipped ? [[null, skipped]] : [])];
+  return [
+    ...classes.map((each) => [each.name, each.labelled]),
+    ...(skipped ? [[null, skipped]] : []),
+  ];
 }
 
 export function showFilters(onChoose) {
@@ -26,7 +29,9 @@ export function showFilters(onChoose) {
     button.ariaCurrent = String(label === view.label);
     return label === null ? button : tinted(button, label);
   });
-  $("filters").replaceChildren(...(view.name === "guesses" && !view.summary.canGuess ? [] : buttons));
+  $("filters").replaceChildren(
+    ...(view.name === "guesses" && !view.summary.canGuess ? [] : buttons),
+  );
   const current = $("filters").querySelector("[aria-current=true]");
   if (current) $("filters").scrollLeft = current.offsetLeft - $("filters").clientWidth / 3;
 }
@@ -58,7 +63,8 @@ export function showView() {
 }
 
 /** The label that Enter gives: the card's own in a review, and otherwise the guess. */
-export const accepted = (card) => !card.isDone && (view.name === "review" ? card.label : card.guess);
+export const accepted = (card) =>
+  !card.isDone && (view.name === "review" ? card.label : card.guess);
 
 export function showLarge() {
   const card = framed();
@@ -68,31 +74,44 @@ export function showLarge() {
     $("large").replaceWith(load(element("img", { id: "large" }), card, "large"));
     $("large").dataset.row = card.row;
   }
-  $("viewer-caption").replaceChildren(element("span", { className: "name" }, card.name), ...tags(card));
+  $("viewer-caption").replaceChildren(
+    element("span", { className: "name" }, card.name),
+    ...tags(card),
+  );
 }
 
 function hint() {
   const { classes, canGuess } = view.summary;
-  if (grid.selected.size) return `${counted(grid.selected.size, "picture")} selected. Choose a class.`;
-  if (view.name === "checks") return "Random pictures only. Each one narrows the range of the accuracy.";
-  if (view.name === "guesses") return "The surest come first. Correct any that are wrong, then confirm the rest.";
+  if (grid.selected.size)
+    return `${counted(grid.selected.size, "picture")} selected. Choose a class.`;
+  if (view.name === "checks")
+    return "Random pictures only. Each one narrows the range of the accuracy.";
+  if (view.name === "guesses")
+    return "The surest come first. Correct any that are wrong, then confirm the rest.";
   if (view.name === "review") return "The other labels contradict these. Many are only hard cases.";
   if (view.name === "labelled") return "The latest come first. Choose a class to change a label.";
-  if (classes.length === 0) return "These pictures span the folder. Start by naming the classes you see.";
-  if (grid.cards.some((card) => card.isOverdue)) return "The accuracy waits for the marked check. Label it, or skip it.";
-  if (!canGuess) return "Press a class's number to label the framed picture, or click several first.";
+  if (classes.length === 0)
+    return "These pictures span the folder. Start by naming the classes you see.";
+  if (grid.cards.some((card) => card.isOverdue))
+    return "The accuracy waits for the marked check. Label it, or skip it.";
+  if (!canGuess)
+    return "Press a class's number to label the framed picture, or click several first.";
   return "The pictures most worth labelling, with random checks among them.";
 }
 
 function emptyText() {
   const { canGuess, open, skipped } = view.summary;
-  if (view.name === "labelled") return ["Nothing here yet", "The pictures that you label appear here."];
+  if (view.name === "labelled")
+    return ["Nothing here yet", "The pictures that you label appear here."];
   if (view.name === "next") {
-    const title = skipped ? `All labelled, but for ${number(skipped)} skipped` : "Every picture is labelled";
+    const title = skipped
+      ? `All labelled, but for ${number(skipped)} skipped`
+      : "Every picture is labelled";
     return [title, "Review the labels that look wrong, then save the model."];
   }
   if (!canGuess) return ["No guesses yet", "Label pictures of two classes first."];
-  if (view.name === "checks") return ["No checks are left", "The range is as narrow as this folder allows."];
+  if (view.name === "checks")
+    return ["No checks are left", "The range is as narrow as this folder allows."];
   if (view.name === "review") return ["No label looks wrong", "Look again once there are more."];
   return [`No more guesses of ${view.label}`, open ? "Try another class." : "No picture is left."];
 }
