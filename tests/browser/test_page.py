@@ -77,10 +77,12 @@ def test_by_keyboard_from_the_first_label_to_a_saved_model(browser, folder):
         user.press("z")
         assert (saved_labels(root), user.framed()) == ({}, first)
 
+        labels = {}
         for _ in range(4):  # a screenful of keys, without waiting for the server
-            user.press(*map(user.key_for, user.shown()))
-        assert len(labels := saved_labels(root)) == 48
-        assert labels.items() <= truth.items()
+            shown = user.shown()
+            user.press(*map(user.key_for, shown))
+            labels |= {name: truth[name] for name in shown}
+        assert saved_labels(root) == labels
         expect(page.locator("#basis")).to_contain_text("random checks")
         expect(page.locator(".card", has_text="random check").locator(".guess")).to_have_count(0)
 

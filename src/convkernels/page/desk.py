@@ -244,6 +244,8 @@ def _answered(old: Entry, seen: Seen, label: str | None, step: int) -> Entry:
         return Entry(label, How.UNAIDED, step)
     if not old.label:
         return Entry(label, How.CONFIRMED if label == seen.guess else How.CORRECTED, step)
+    if seen.guess is None:  # this is no review, so a slip can still be found in one
+        return old if label == old.label else Entry(label, How.UNAIDED, old.step)
     if label == old.label:
         return old._replace(reviewed=True)
     if label != seen.guess:
