@@ -113,7 +113,7 @@ class Onnx(Renderer):
         return Traced(self.graph, self.graph.inline(own, pixels.name), example)
 
 
-def _convolved(x: Traced, filters: Any, step: int = 1) -> Traced:
+def _convolved(x: Any, filters: Any, step: int = 1) -> Any:
     """(N, H, W, C) images with (outputs, h, w, C) filters, at every ``step``-th column."""
     planes, weights = (each.astype(np.float32).transpose(0, 3, 1, 2) for each in (x, filters))
     windows = sliding_window_view(planes.example, weights.shape[2:], (2, 3))[:, :, :, ::step]
