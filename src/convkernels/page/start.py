@@ -44,7 +44,8 @@ def folder_labels(names: list[str], sheet: Sheet) -> dict[str, Entry]:
     """
     splits = by_folder(names)[0]
     has_splits = all(role_of(folder) and not subject(folder) for folder in splits)
-    known, entries = {entry.label for entry in sheet.entries.values()}, {}
+    known = {entry.label for entry in sheet.entries.values()}
+    entries: dict[str, Entry] = {}
     for part in splits.values() if has_splits else [names]:
         for folder, members in by_folder(part)[0].items():
             label = table.clean(folder)
@@ -56,7 +57,7 @@ def folder_labels(names: list[str], sheet: Sheet) -> dict[str, Entry]:
 
 def _nameable(names: list[str], root: Path) -> list[str]:
     """The pictures whose labels would be found again in a table."""
-    finder, kept, lost = Finder(names), [], []
+    finder, kept, lost = Finder(names), list[str](), list[str]()
     for name in names:
         cell = table.clean(str(inert(name))).encode(errors="replace").decode()
         is_found = finder.find(cell, PurePosixPath("labels.csv")) == [name]
