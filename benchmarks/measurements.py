@@ -14,7 +14,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import convkernels as ck
-from convkernels import data
 
 SIDE, TESTED = 20, 200
 
@@ -47,9 +46,9 @@ SYNTHETIC = {
 }
 
 
-def shuffled(split, rng):
-    order = rng.permutation(len(split))
-    return split.images[order], split.labels[order].astype(float)
+def shuffled(images, values, rng):
+    order = rng.permutation(len(images))
+    return images[order], values[order]
 
 
 def coverage(images, values, count):
@@ -66,8 +65,8 @@ def main():
     options = parser.parse_args()
     rows = [(k, n, partial(f, n + TESTED)) for k, f in SYNTHETIC.items() for n in (40, 120)]
     for path in options.sets:
-        train = data.load(path).train
-        rows.append((path.stem, len(train) // 2, partial(shuffled, train)))
+        images, values = (np.load(path)[f"train_{name}"] for name in ("images", "labels"))
+        rows.append((path.stem, len(images) // 2, partial(shuffled, images, values)))
     print(
         "| Values | Training pictures | Covered, % | In each quarter |\n| --- | --: | --: | --- |"
     )

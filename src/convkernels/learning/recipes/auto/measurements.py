@@ -20,7 +20,7 @@ def without_absurd(examples: Examples, names: Any = None) -> Examples:
     """Return the examples with any absurd measurement withheld, and warn of it by its name."""
     values, is_absurd = examples.targets[examples.present], np.zeros(examples.targets.shape, bool)
     is_absurd[examples.present] = np.stack([_absurd(each) for each in values.T], axis=1)
-    if not (withheld := is_absurd.any(axis=1)).any():
+    if not (withheld := is_absurd.max(axis=1)).any():
         return examples
     rows, columns = np.nonzero(is_absurd)
     listed = ", ".join(

@@ -48,7 +48,7 @@ def fine_resolutions(size: tuple[int, int], widths: Widths) -> list[Resolution]:
     side = math.sqrt(math.prod(size))
     if side <= settings.CANDIDATES.fine_from:
         return []
-    cheap, larger = min(side, settings.CANDIDATES.fine_up_to), []
+    cheap, larger = min(side, settings.CANDIDATES.fine_up_to), list[float]()
     while side > 1.25 * cheap:  # nearer than that, it would see nothing new
         larger.insert(0, side)
         side /= 2
