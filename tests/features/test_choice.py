@@ -93,3 +93,18 @@ def test_unlabelled_features_serve_a_linear_model():
     mirrored = features.transform(test.images[:, :, ::-1])
     np.testing.assert_allclose(mirrored[:5], features.transform(test.images[:5]), atol=1e-4)
     assert RidgeClassifier(0.01).fit(rows, train.labels).score(mirrored, test.labels) > 0.65
+
+
+def test_the_survey_passes_over_a_better_symmetry_that_erases_a_class():
+    rng, classes = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [90, 90, 30, 4])
+    centres, noise = np.array([[0, 0], [1, 0], [4, 3], [4, -3]]), rng.normal(size=(214, 2))
+    plain = centres[classes] + noise * [0.5, 0.3]
+    folded = np.abs(centres[classes]) + noise * 0.15  # less noisy, but 3 is the mirror image of 2
+    kernels = {
+        name: np.exp(-np.square(rows[:, None] - rows).sum(axis=2) / 4)[None]
+        for name, rows in (("none", plain), ("mirror", folded))
+    }
+    own = survey.Survey(kernels, [survey.Start(np.ones(1), np.ones(1))], dict.fromkeys(kernels, 1))
+    sample = survey.Sample(np.eye(4)[classes], Sampling(), np.ones(214))
+    assert own.judge(sample).symmetry == "mirror"
+    assert own.judge(sample._replace(classes=classes)).symmetry == "none"
