@@ -12,7 +12,7 @@ from .settings import TUNING
 
 # Saved inspectors depend on these.
 _BLUR = 0.5  # of a place
-_BACKBONE_BLUR = 0.3  # its places are large, and a defect may lie in only one
+_BACKBONE_BLUR = 0.2  # its places are large, and a defect may lie in only one
 _FINE = 2  # scales
 
 

@@ -48,7 +48,7 @@ class Tuning:
     # The usual spread of a place's shade, relative to the mean strength of its texture. Without
     # the shade, the flat centre of a stain looks ordinary.
     shade: float = 0.2
-    backbone_share: float = 0.75
+    backbone_share: float = 0.6
     # The score is the mean heat of this share of the places, within these numbers of them.
     hottest: float = 1 / 200
     hottest_places: tuple[int, int] = (4, 16)
