@@ -134,8 +134,7 @@ def compare(path, options):
         return
     methods = {"convkernels": ours}
     if options.backbone:
-        import transformers.modeling_utils  # noqa: F401  so that neither method is timed for it
-
+        plain(good[:1], tested[:1])  # so that neither method is timed for the imports
         methods[f"with {options.backbone}"] = partial(ours, backbone=options.backbone)
         methods["the plain method"] = plain
     if options.patchcore:
