@@ -6,6 +6,7 @@ import runpy
 import shlex
 from importlib.resources import files
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from PIL import Image
 import convkernels as ck
 from convkernels import data
 from convkernels.cli import app
+from convkernels.features.plain import STORED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -98,7 +100,8 @@ def test_the_tutorial_on_the_paper_agrees_with_its_equations(tmp_path, monkeypat
     ids=lambda p: p.name,
 )
 def test_python_blocks_run(page):
-    follow(page)
+    with mock.patch.dict(STORED):  # a page's stage would take the name of the tests' own
+        follow(page)
 
 
 def write_tiny_data():

@@ -13,6 +13,7 @@ from scipy.spatial.distance import pdist
 from convkernels._support.runtime import Runtime
 from convkernels._support.symmetry import GROUPS, view
 from convkernels.features import Pictures
+from convkernels.features.compression import Compressed
 from convkernels.features.landmarks import Landmarks, Resolution
 from convkernels.features.loops import Loops
 from convkernels.features.moments import Filter, Moments
@@ -52,11 +53,26 @@ def test_rows_are_those_of_the_views_mean_moments(name, symmetry):
     )
 
 
+@pytest.mark.parametrize("name", ["square", "odd"])
+@pytest.mark.parametrize("symmetry", ["none", "mirror", "all"])
+def test_compressed_rows_keep_the_distances(name, symmetry):
+    images, own = learned(name)
+    whole, others = Moments(own, 4, symmetry), RNG.random((60, *SHAPES[name])).cumsum(axis=2)
+    short = Compressed.learn(whole, Pictures(others, Runtime("cpu")), 0.1, 0.95)
+    kept = (pdist(run(short, images)) / pdist(run(whole, images))) ** 2
+    assert kept.min() > 0.85
+    assert kept.max() < 1 + 1e-6  # it is a projection
+    assert short.width < (0.9 if symmetry == "all" else 0.5) * whole.width
+
+
+@pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize("cells", [1, 2, 4])
 @pytest.mark.parametrize("symmetry", GROUPS)
-def test_places_add_up_to_the_rows_product(cells, symmetry):
+def test_places_add_up_to_the_rows_product(cells, symmetry, compressed):
     images, own = learned("square")
     block = Moments(own, cells, symmetry)
+    if compressed:
+        block = Compressed.learn(block, Pictures(images, Runtime("cpu")), 0.3, 0.9)
     slopes = RNG.normal(size=(len(images), block.width))
     maps = block.attribute(Pictures(images, Runtime("cpu")), slopes)
     expected = np.sum(slopes * run(block, images), axis=1)

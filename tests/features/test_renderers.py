@@ -13,6 +13,8 @@ import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels._support.symmetry import GROUPS, view
 from convkernels.features import Block, Grid, Pictures, Stage
+from convkernels.features.centred import Centred
+from convkernels.features.compression import Compressed
 from convkernels.features.descriptions import Exposure, LocalRoots, Overview
 from convkernels.features.extremes import Extremes
 from convkernels.features.gpu import Gpu
@@ -61,7 +63,8 @@ def following(grid, pictures, symmetry, size=3, dilation=1, cells=2):
     own = Filter.learn(grid, pictures, 16, size, dilation)
     deeper = Landmarks.after(grid, pictures, 2, 16, 12)
     blocks = Moments(own, cells, symmetry), Extremes.learn(own, pictures, symmetry)
-    return [own, deeper, *blocks, LocalRoots(own), Means(grid, grid.shape[2])]
+    short, centred = Compressed.learn(blocks[0], pictures, 0.3, 0.9), Centred.learn(own, pictures)
+    return [own, deeper, *blocks, short, centred, LocalRoots(own), Means(grid, grid.shape[2])]
 
 
 def network_features(network, images, **options):
@@ -139,12 +142,14 @@ def test_each_kind_of_preprocessing(options):
     assert_renderers_agree(features._model.kernel.features, images)
 
 
-@pytest.mark.parametrize("follows", ["landmarks", "roots"])
+@pytest.mark.parametrize("follows", ["landmarks", "roots", "centred"])
 def test_a_deeper_layer_turns_with_the_picture(follows):
     pictures = Pictures(images := drawn((12, 12, 2), dtype="float64"), CPU)
     grid = Landmarks.learn(Resolution((12, 12), 3, 2, 32, 16), pictures, "float64", 0)
     if follows == "roots":
         grid = LocalRoots(Filter.learn(grid, pictures, 16))
+    if follows == "centred":
+        grid = Centred.learn(Filter.learn(grid, pictures, 16), pictures)
     deeper = Landmarks.after(grid, pictures, 2, 32, 16)
     upright = pictures.map(deeper)
     for which in GROUPS["all"]:

@@ -22,7 +22,13 @@ def kernel_of(estimator, images):
     for part in kernel.parts:
         rows = pictures.map(part.block).astype(float)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) if part.normalize else 1
-        distances = cdist(rows, rows, "sqeuclidean") / part.spread**2
+        vectors = (rows - part.mean) / part.spread
+        if part.radius:  # a vector beyond it is reflected, and lifted back on to the sphere
+            squares = np.sum(vectors**2, axis=1)
+            factors = np.minimum(part.radius**2 / squares, 1)
+            lifts = np.diag(np.sqrt(squares * (factors - factors**2)))
+            vectors = np.c_[vectors * factors[:, None], lifts]
+        distances = cdist(vectors, vectors, "sqeuclidean")
         total = total + part.share * np.exp(-part.sharpness * distances)
     return total
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
+from onnxruntime import InferenceSession
 from scipy.ndimage import gaussian_filter
 
 import convkernels as ck
@@ -138,6 +139,27 @@ def test_pictures_beyond_the_sample_get_wider_features(change):
     assert sum(part.share for part in wide) >= 1 - (40 / 160) ** 0.7 - 1e-6
     filters = [part.block.filter for part in wide]
     assert {(each.size, each.dilation) for each in filters} == {(3, 1), (3, 2), (1, 1)}
+
+
+def test_high_effort_adds_a_third_layer_and_many_pictures_compress_the_rows(change, tmp_path):
+    change("SAMPLE", most=40)
+    change("WIDENING", full_width_from=100)
+    labels = np.arange(140) % 2
+    images, new = np.split(grain(0.7 + labels / 2, 12, 0), [120])
+    model = ck.KernelClassifier(**LOW | {"effort": "high", "symmetry": "mirror"})
+    model.fit(images[:100], labels[:100], 1 + np.arange(100) % 3, groups=np.arange(100) // 2)
+    parts = [str(part) for part in model._model.kernel.parts]
+    assert any("one layer deeper" in part and "compressed" in part for part in parts)
+    model.add(images[100:], labels[100:120], groups=range(100, 120)).save(tmp_path / "a.model")
+
+    loaded, expected = ck.KernelClassifier.load(tmp_path / "a.model"), model.predict_proba(new)
+    assert loaded.score(new, labels[120:]) >= 0.9
+    np.testing.assert_array_equal(loaded.predict_proba(new), expected)
+    np.testing.assert_allclose(loaded.predict_proba(new[:, :, ::-1]), expected, atol=0.02)
+    loaded.export(tmp_path / "a.onnx")
+    session = InferenceSession(tmp_path / "a.onnx")
+    (found,) = session.run(["probabilities"], {"pictures": new})
+    np.testing.assert_allclose(found, expected, atol=0.01)
 
 
 @pytest.mark.parametrize(("noise", "is_rounded"), [(0.3, True), (0, False)])

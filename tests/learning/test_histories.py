@@ -48,6 +48,7 @@ class Histories(RuleBasedStateMachine):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*already in the model")
             self.tell(self.model.add, batch)
+        self.kernel = dense.kernel_of(self.model, POOL)  # whose radius or reserve may have changed
 
     @rule()
     def save(self):
@@ -68,16 +69,23 @@ class Histories(RuleBasedStateMachine):
         rows = np.r_[list(self.known), NEW]
         labels, weights, groups = map(np.array, zip(*self.known.values(), strict=True))
         kernel, train = self.kernel[np.ix_(rows, rows)], np.arange(len(labels))
+        warp = self.model._model.method.warp
+        power = 2 if warp and warp.roots.all() else 1
         if self.type is ck.KernelClassifier:
             assert self.model.classes_.tolist() == sorted({*labels})
             targets, offset = (labels[:, None] == self.model.classes_) * 1.0, 0
         else:
-            targets, offset = labels[:, None], np.average(labels, weights=weights) * self.is_centred
+            targets = labels[:, None] ** (1 / power)
+            offset = np.average(targets[:, 0], weights=weights) * self.is_centred
+
+        def decoded(fitted):  # no label is negative, so no prediction of auto's is
+            return np.maximum(fitted + offset, 0) ** power if warp else fitted + offset
+
         problem, test = (targets - offset, 0.1 / weights), np.arange(len(labels), len(rows))
-        mean = dense.posterior(kernel, train, test, *problem)[0] + offset
+        mean = decoded(dense.posterior(kernel, train, test, *problem)[0])
         np.testing.assert_allclose(self.model._scores(POOL[NEW]), mean, atol=2e-3)
         left_out = self.model._model.leave_one_out(self.model._runtime)
-        expected = dense.refitted(kernel, *problem, groups) + offset
+        expected = decoded(dense.refitted(kernel, *problem, groups))
         np.testing.assert_allclose(left_out, expected, atol=2e-3)
 
 

@@ -1,14 +1,17 @@
-"""A limit on BLAS's threads that several of the caller's threads can hold at once.
+"""Work in batches on threads, and a limit on BLAS's threads that several callers can hold at once.
 
 Some libraries have one setting for the process, and others, such as MKL, one for each thread.
 """
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 _lock = threading.Lock()
 _limits: list[int] = []  # those in force
@@ -42,6 +45,26 @@ def limit_worker() -> None:
     with _lock:
         for library in _libraries()[1]:
             _set(library, 1)
+
+
+def in_batches(
+    function: Callable[[Any], np.ndarray], source: Any, size: int, threads: int
+) -> np.ndarray:
+    """Join the results of ``function`` for batches of ``source``. Each thread runs BLAS alone."""
+    rounds = max(math.ceil(len(source) / (size * threads)), 1)
+    size = max(math.ceil(len(source) / (rounds * threads)), 1)  # so that no thread ends early
+    starts, out = range(0, len(source), size), None
+    batches = (source[start : start + size] for start in starts)
+    with blas_limit(1), ThreadPoolExecutor(threads, initializer=limit_worker) as pool:
+        # On an error, the pool drops the batches that it has not begun.
+        results = (pool.map if min(threads, len(starts)) > 1 else map)(function, batches)
+        for start, values in zip(starts, results, strict=True):
+            if len(starts) == 1:
+                return values
+            out = np.empty((len(source), *values.shape[1:]), values.dtype) if out is None else out
+            out[start : start + size] = values
+    assert out is not None
+    return out
 
 
 def _apply() -> None:

@@ -44,7 +44,7 @@ class Resolution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Landmarks(Grid):
-    """A layer on any grid: a 3×3 `Conv`, `Exponential` and `GaussianPool`."""
+    """A layer on any grid: a `Conv`, `Exponential` and `GaussianPool`."""
 
     source: Grid
     embed: Embed
@@ -87,12 +87,14 @@ class Landmarks(Grid):
         channels: int,
         seed: int = 0,
         bias: float = 0.0,
+        size: int = 3,
+        gamma: float = GAMMA,
     ) -> Self:
         """Learn the layer that follows ``source``, from a sample of pictures and on the CPU."""
-        patches = Patches.of(source.shape, Conv(3), (9 * source.shape[2]) ** -0.5, bias)
+        patches = Patches.of(source.shape, Conv(size), source.shape[2] ** -0.5 / size, bias)
         rows, cols = (pool_matrix(GaussianPool(stride, POOL_WIDTH), n) for n in source.shape[:2])
         pool = Pool((len(rows), len(cols), rank), rows, cols)
-        embed = Embed(pool.shape, "exponential", GAMMA, 1.0, patches.shape, patches, pool)
+        embed = Embed(pool.shape, "exponential", gamma, 1.0, patches.shape, patches, pool)
 
         rng, wanted = np.random.default_rng(seed), _PATCHES_PER_LANDMARK * rank
         order, pictures = rng.permutation(len(pictures)), pictures.on_cpu()
@@ -100,7 +102,7 @@ class Landmarks(Grid):
         grid = pictures[order[: max(count, 8)]].map(lambda batch: batch.of(source))
         sample = patches(grid, Renderer()).reshape(-1, patches.shape[2])
         sample = sample.take(rng.permutation(len(sample)), axis=0).astype(np.float32, copy=False)
-        on_patches = source.action.on_patches(3).padded(patches.shape[2])
+        on_patches = source.action.on_patches(size).padded(patches.shape[2])
         embed, mix = nystrom(embed, sample, wanted, on_patches)
         self = cls(source, embed, mix.astype(grid.dtype), Action.of_landmarks(rank))
         if channels == rank:

@@ -107,6 +107,7 @@ class Pooling(NamedTuple):
     mix: np.ndarray  # (views, kept cells, finest cells)
     entries: np.ndarray  # those of the kept cells' roots that neither repeat another nor are 0
     factors: np.ndarray  # the root of how many entries each stands for
+    weights: np.ndarray  # the root of the share of all cells that each kept cell stands for
 
     @classmethod
     def of(cls, finest: tuple[int, int], cells: int, symmetry: str, action: Action) -> Self:
@@ -114,7 +115,7 @@ class Pooling(NamedTuple):
         merging = np.kron(*map(_merging, finest, shape))
         moved = _moved(shape, views)
         kept = np.flatnonzero(moved.min(axis=0) == np.arange(moved.shape[1]))
-        entries, factors, side = [], [], action.index.shape[1]
+        entries, factors, weights, side = [], [], [], action.index.shape[1]
         for place, cell in enumerate(kept):
             own = [v for v, source in zip(views, moved[:, cell], strict=True) if source == cell]
             index, sign = action.index[own], action.sign[own]
@@ -124,9 +125,10 @@ class Pooling(NamedTuple):
             firsts, counts = np.unique(flat.min(axis=0), return_counts=True)
             alive = ~((flat[:, firsts] == firsts) & (signs[:, firsts] < 0)).any(axis=0)
             entries.append(place * side * side + firsts[alive])
-            factors.append(np.sqrt(counts[alive] * len(views) / len(own) / moved.shape[1]))
+            weights.append(math.sqrt(len(views) / len(own) / moved.shape[1]))
+            factors.append(np.sqrt(counts[alive]) * weights[-1])
         mix = merging[moved[:, kept]] / len(views)
-        return cls(mix, np.concatenate(entries), np.concatenate(factors))
+        return cls(mix, np.concatenate(entries), np.concatenate(factors), np.array(weights))
 
 
 def cells_of(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
@@ -174,19 +176,30 @@ class Moments(Block):
         return len(self.pooling.entries)
 
     def __call__(self, pictures: Pictures) -> Any:
-        renderer, pooling = pictures.renderer, self.pooling
-        found = roots(self._pooled(pictures), renderer)
-        rows = found.reshape(len(pictures), -1).take(renderer.put(pooling.entries), axis=1)
-        rows *= renderer.put(pooling.factors, rows.dtype)
+        return self._row(self.roots(pictures), pictures.renderer)
+
+    def roots(self, pictures: Pictures) -> Any:
+        """Return the kept cells' roots, of shape (N, cells, directions²)."""
+        found = roots(self._pooled(pictures), pictures.renderer)
+        return found.reshape(*found.shape[:2], -1)
+
+    def _row(self, found: Any, renderer: Renderer) -> Any:
+        rows = found.reshape(len(found), -1).take(renderer.put(self.pooling.entries), axis=1)
+        rows *= renderer.put(self.pooling.factors, rows.dtype)
         return rows
+
+    def _in_roots(self, slopes: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
+        """The transpose of `_row`."""
+        result = np.zeros((shape[0], shape[1] * shape[2]))
+        result[:, self.pooling.entries] = slopes * self.pooling.factors
+        return result.reshape(shape)
 
     def attribute(self, pictures: Pictures, slopes: np.ndarray) -> np.ndarray:
         """A root is Z·Σ w q qᵀ. So with the slopes S in it, a place gets w·qᵀ Z S q."""
         action, windows, pooling = self.filter.action, self.filter.windows, self.pooling
         pooled = self._pooled(pictures).astype(float)
-        count, _, side, _ = pooled.shape
-        in_roots = np.zeros((count, pooled[0].size))
-        in_roots[:, pooling.entries] = slopes * pooling.factors
+        count, cells, side, _ = pooled.shape
+        in_roots = self._in_roots(slopes, (count, cells, side * side))
         in_pooled = inverse_roots(pooled) @ in_roots.reshape(pooled.shape)
         in_finest = np.zeros((count, len(windows.places), side, side))
         for which, mix in zip(GROUPS[self.symmetry], pooling.mix, strict=True):

@@ -3,16 +3,14 @@
 CuPy's arrays and the ONNX tracer's take over NumPy's functions, so the same code serves them.
 """
 
-import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from .._support.threads import blas_limit, limit_worker
+from .._support.threads import in_batches
 
 Work = Callable[["Renderer", slice], Any]  # computes something for these rows, with this renderer
 Multiplier = Callable[[Any], Any]
@@ -84,23 +82,3 @@ def product_in_parts(a: Any, b: Any, terms: int, xp: Any) -> Any:
         product = left.astype(dtype, copy=False) @ right.astype(dtype, copy=False).T
         total = product if total is None else xp.add(total, product, out=total)
     return total
-
-
-def in_batches(
-    function: Callable[[Any], np.ndarray], source: Any, size: int, threads: int
-) -> np.ndarray:
-    """Join the results of ``function`` for batches of ``source``. Each thread runs BLAS alone."""
-    rounds = max(math.ceil(len(source) / (size * threads)), 1)
-    size = max(math.ceil(len(source) / (rounds * threads)), 1)  # so that no thread ends early
-    starts, out = range(0, len(source), size), None
-    batches = (source[start : start + size] for start in starts)
-    with blas_limit(1), ThreadPoolExecutor(threads, initializer=limit_worker) as pool:
-        # On an error, the pool drops the batches that it has not begun.
-        results = (pool.map if min(threads, len(starts)) > 1 else map)(function, batches)
-        for start, values in zip(starts, results, strict=True):
-            if len(starts) == 1:
-                return values
-            out = np.empty((len(source), *values.shape[1:]), values.dtype) if out is None else out
-            out[start : start + size] = values
-    assert out is not None
-    return out

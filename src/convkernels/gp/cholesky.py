@@ -34,8 +34,7 @@ def factorise(matrix: Matrix, ridge: float | np.ndarray, factor: Triangle) -> bo
             height = rows.stop - rows.start
             for j, cols in enumerate(factor.spans[:i]):
                 tile = read(matrix, rows, cols, xp, factor.dtype)
-                for k in range(j):
-                    blas.subtract_product(tile, factor[i, k], factor[j, k].T)
+                factor.subtract_known(tile, i, j)
                 blas.divide_right(tile, factor[j, j])
                 factor[i, j] = tile
                 advance(tile.size * (cols.start + cols.stop + reading))
@@ -45,8 +44,7 @@ def factorise(matrix: Matrix, ridge: float | np.ndarray, factor: Triangle) -> bo
             diagonal += xp.asarray(np.broadcast_to(ridge, factor.n)[rows])
             # A pivot below this is rounding error, which happened to come out positive.
             noise = diagonal * (factor.n * float(np.finfo(np.float64).eps))
-            for k in range(i):
-                blas.subtract_square(tile, factor[i, k])
+            factor.subtract_known(tile, i, i)
             if not (blas.cholesky(tile) and (diagonal**2 > noise).all()):
                 return False
             factor[i, i] = tile

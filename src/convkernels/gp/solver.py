@@ -15,6 +15,7 @@ from .device import allocate_on_device
 from .matrix import Matrix, mean_diagonal, relative_residual, resolution, sampled_residual
 from .posterior import Posterior
 from .ridge import choose_alpha
+from .rounded import RoundedTriangle
 from .sampling import PLAIN, Sampling
 from .triangle import Triangle, allocate
 
@@ -43,6 +44,7 @@ def solve(
     scratch: Path | None = None,
     backend: str = "cpu",
     costly: bool = False,
+    threads: int = 1,
 ) -> Posterior:
     """Solve (K + alpha·I) w = y.
 
@@ -66,6 +68,9 @@ def solve(
     costly : bool
         Whether reading K computes it. It is then read only once: the residual is estimated from a
         few rows, and the factor is in `factor_dtype`. Otherwise the factor is in float64.
+        Most of a float32 factor is rounded to 8 bits, unless the solve then fails.
+    threads : int
+        For the 8-bit products. The others take BLAS's threads.
 
     Warns
     -----
@@ -75,11 +80,17 @@ def solve(
     targets = _checked_targets(targets, matrix.shape)
     memory = memory_budget(memory)
     problem, n = (matrix, targets, alpha, sampling, memory, costly), len(targets)
-    if factor := allocate_on_device(n, memory, backend):
+    if on_device := allocate_on_device(n, memory, backend):
         with suppress(MemoryError):  # another process may have taken what was free
-            return _solve(*problem, factor)
+            return _solve(*problem, on_device)
     dtype = factor_dtype(n, alpha, sampling) if costly else "float64"
-    return _solve(*problem, allocate(n, memory, scratch, dtype))
+    factor = allocate(n, memory, scratch, dtype)
+    if dtype == "float32" and RoundedTriangle.suits(factor, sampling.ridges(float(alpha), n)):
+        rounded = RoundedTriangle(factor, sampling.ridges(float(alpha), n), threads)
+        if posterior := _attempt(matrix, targets, sampling, float(alpha), 0.0, rounded, costly):
+            return posterior
+        del rounded
+    return _solve(*problem, factor)
 
 
 def factor_dtype(n: int, alpha: float | str, sampling: Sampling = PLAIN) -> str:

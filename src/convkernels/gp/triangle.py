@@ -47,6 +47,14 @@ class Triangle:
     def __setitem__(self, index: tuple[int, int], tile: np.ndarray) -> None:
         self._tiles[index] = tile
 
+    def subtract_known(self, tile: Any, i: int, j: int) -> None:
+        """tile ← tile − Σ L[i, k] L[j, k]ᵀ over k < j. If i = j, only its lower triangle counts."""
+        for k in range(j):
+            if i == j:
+                self.blas.subtract_square(tile, self[i, k])
+            else:
+                self.blas.subtract_product(tile, self[i, k], self[j, k].T)
+
     def apply(self, operation: Callable[["Triangle", Any], None], vectors: np.ndarray) -> None:
         """Have ``operation`` change the host's ``vectors``, where the tiles are."""
         operation(self, own := vectors.astype(self.dtype, copy=False))

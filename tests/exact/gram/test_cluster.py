@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import convkernels as ck
 from convkernels.exact.gram import KernelSpec, cluster, evaluator, store
+from convkernels.features.maps.feature_map import NetworkFeatures
 from tests.exact.gram.jobs import NETWORK, SPEC, TEST, TRAIN, CountingGram, assert_identical, python
 from tests.samples import X_TEST, X, Y
 
@@ -67,9 +68,7 @@ def test_workers_make_features_and_sum_the_normal_equations(client, rank):
     network = ck.Sequential(ck.Conv(3), ck.ReLU(), ck.GaussianPool(5), ck.Dense())
     options = {"rank": rank, "alpha": 0.01, "flip": True, "dtype": "float64"}
     here = ck.KernelRegressor(network, **options).fit(X, Y)
-    with mock.patch(
-        "convkernels.features.maps.Runner.__call__", side_effect=AssertionError("made here")
-    ):
+    with mock.patch.object(NetworkFeatures, "__call__", side_effect=AssertionError("made here")):
         there = ck.KernelRegressor(network, client=client, **options).fit(X, Y)
         found = there.leave_one_out(), there.predict(X_TEST)
     np.testing.assert_allclose(found[0], here.leave_one_out(), atol=1e-7)

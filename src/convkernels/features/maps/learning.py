@@ -11,10 +11,10 @@ from ..._support.machine import thread_count
 from ..._support.progress import Advance, track
 from ..._support.runtime import Runtime
 from ..._support.symmetry import GROUPS, view
+from ..._support.threads import in_batches
 from ..directions import ROUNDS, principal, principal_flops
 from ..landmarks import nystrom
 from ..loops import Loops
-from ..renderer import in_batches
 from ..steps import Embed, Join, Mix, Step, leaves, through
 from .feature_map import FeatureMap, batch_size, out_of_range, patch_features
 

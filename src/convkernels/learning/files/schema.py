@@ -66,7 +66,7 @@ class Encoder:
 
 def _is_sparse(array: np.ndarray) -> bool:
     """Whether the entries that are not 0, with their places, take less room than the array."""
-    return np.count_nonzero(array) * (8 + array.itemsize) < array.nbytes
+    return int(np.count_nonzero(array)) * (8 + array.itemsize) < array.nbytes
 
 
 class Decoder:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._support.progress import track
+from ..._support.threads import in_batches
 from ...features import Pictures
 from ...features.novelty import MemoryBank
-from ...features.renderer import in_batches
 from ...gp.matrix import spans
 from .inspector import PIXELS_AT_ONCE, Inspector, Reading, gathered
 

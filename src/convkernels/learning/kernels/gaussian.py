@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..._support.runtime import Runtime
+from ..._support.threads import in_batches
 from ...features import Pictures
 from ...features.gpu import renderer_for
 from ...features.pretrained import Means
-from ...features.renderer import Renderer, in_batches
+from ...features.renderer import Renderer
 from ...features.stream import block_size, gathered, stream
 from ...gp import memory_budget
 from ..cost import check_disk

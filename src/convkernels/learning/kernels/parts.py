@@ -30,9 +30,7 @@ class Part:
     spread: float
     share: float = 1.0
     sharpness: float = SHARPNESS
-    # Two orthogonal matrices, if vectors are kept in 8 bits. They are first turned by the
-    # Kronecker product of these, since rounding loses least when no entry stands out.
-    turn: tuple[np.ndarray, np.ndarray] | None = None
+    turn: eight_bit.Turn | None = None  # before rounding, if vectors are kept in 8 bits
     radius: float | None = None  # beyond which a vector says less the longer it is
 
     @classmethod
@@ -48,10 +46,7 @@ class Part:
         return f"{self.block}{', normalised' * self.normalize}"
 
     def in_eight_bits(self) -> Self:
-        across = eight_bit.TERMS * max(round(math.sqrt(len(self.mean)) / eight_bit.TERMS), 1)
-        rng, sides = np.random.default_rng(0), (math.ceil(len(self.mean) / across), across)
-        a, b = (np.linalg.qr(rng.normal(size=(n, n)))[0].astype(np.float32) for n in sides)
-        return replace(self, turn=(a, b))
+        return replace(self, turn=eight_bit.random_turn(len(self.mean)))
 
     @property
     def record(self) -> np.dtype:
@@ -75,8 +70,7 @@ class Part:
             }
         a, b = map(renderer.put, self.turn)
         padded = np.pad(vectors, ((0, 0), (0, len(a) * len(b) - vectors.shape[1])))
-        turned = a @ (padded.reshape(-1, len(b)) @ b).reshape(-1, len(a), len(b))
-        levels, steps = eight_bit.rounded(turned.reshape(len(vectors), -1), renderer.xp)
+        levels, steps = eight_bit.rounded(eight_bit.turned(padded, a, b), renderer.xp)
         squares = _squares(levels.astype(self.mean.dtype)) * steps**2
         return {"values": levels, "step": steps, "square": squares}
 
@@ -143,8 +137,7 @@ class Part:
         if not self.turn:
             return vectors
         a, b = self.turn
-        turned = a.T @ vectors.reshape(-1, len(a), len(b)) @ b.T
-        return turned.reshape(len(vectors), -1)[:, : len(self.mean)]
+        return eight_bit.turned(vectors, a.T, b.T)[:, : len(self.mean)]
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:

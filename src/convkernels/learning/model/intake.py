@@ -78,7 +78,7 @@ class Intake:
         # An older file has no shapes, but pictures that were not resized had the model's.
         usual = self.aspects or ((aspect, aspect) if np.allclose(self.sides, side) else None)
         sides, aspects = _sides_and_aspects(sizes)
-        wider, taller = _beyond(aspects, usual) if usual else ([], [])
+        wider, taller = _beyond(aspects, usual) if usual else (sides[:0], sides[:0])
         smaller, larger = _beyond(sides, self.sides)
         odd = {"wider": wider, "taller": taller, "larger": larger, "smaller": smaller}
         for how, rows in odd.items():

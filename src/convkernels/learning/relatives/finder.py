@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._support.progress import showing, track
+from ..._support.threads import in_batches
 from ...features import Pictures
-from ...features.renderer import in_batches
 from ...gp.matrix import spans
 from .families import LINK, clusters, spanning_tree
 from .hashes import digested, digests

@@ -29,7 +29,8 @@ class TiledSolver(Solver[Gaussian]):
         limits = self.problem.limits
         limits["memory"] = _room(self.kernel, self.problem)
         matrix = _Tiles(self.kernel, points, runtime)
-        return solve(matrix, targets, alpha, sampling, costly=True, **limits)
+        limits |= {"costly": True, "threads": matrix.renderer.threads}
+        return solve(matrix, targets, alpha, sampling, **limits)
 
     def cost(self) -> Cost:
         n, dtype = len(self.problem.points), _dtype(self.problem)

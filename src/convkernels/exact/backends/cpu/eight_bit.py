@@ -6,6 +6,7 @@ stay in 16 bits over a *run* of terms. They wrap round freely, and still end rig
 each run's squared norm under 2¹⁵, which by Cauchy–Schwarz bounds the true sum.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -24,10 +25,28 @@ _RUN_NORM = 2**7.5 - 32**0.5 / 2 - 0.1  # rounding 32 terms adds at most √32 /
 _DEPTH = 2048  # terms at a time, so that a tile's rows stay in the first cache
 _BLOCK = 128  # columns at a time, so that their panels stay in the second
 
+Turn = tuple[np.ndarray, np.ndarray]
+
 
 def is_quick() -> bool:
     """Whether this processor can `multiply`."""
     return _has(host(), "avx2")
+
+
+def random_turn(length: int) -> Turn:
+    """Two orthogonal matrices, whose Kronecker product turns rows of at least this length.
+
+    Rounding loses least when no entry stands out, and after a random turn none does.
+    """
+    across = TERMS * max(round(math.sqrt(length) / TERMS), 1)
+    rng, sides = np.random.default_rng(0), (math.ceil(length / across), across)
+    a, b = (np.linalg.qr(rng.normal(size=(n, n)))[0].astype(np.float32) for n in sides)
+    return a, b
+
+
+def turned(rows: Any, a: Any, b: Any) -> Any:
+    """The rows after a turn, which ``a.T`` and ``b.T`` undo. This is array code."""
+    return (a @ (rows.reshape(-1, len(b)) @ b).reshape(-1, len(a), len(b))).reshape(len(rows), -1)
 
 
 def rounded(rows: Any, xp: Any = np) -> tuple[Any, Any]:

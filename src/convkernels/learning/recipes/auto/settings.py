@@ -17,13 +17,14 @@ class Effort(NamedTuple):
 
     narrow: Widths  # the survey's, at every resolution
     wide: Widths  # the most that the best resolution grows to
-    columns: int  # the most that the wide rows have
+    columns: int  # the most that the wide rows have, before they are compressed
+    deep: bool = False  # whether the wide features include a third layer, and plain pixels
 
 
 EFFORTS = {
     "low": Effort(Widths(64, 16, 32), Widths(128, 32, 48), 24_000),
     "medium": Effort(Widths(128, 32, 48), Widths(256, 64, 96), 72_000),
-    "high": Effort(Widths(256, 64, 64), Widths(512, 96, 128), 132_000),
+    "high": Effort(Widths(256, 64, 64), Widths(512, 96, 192), 212_000, deep=True),
 }
 
 
@@ -113,10 +114,16 @@ class WideningSettings:
     """The wide filters' sizes, dilations and shares."""
     ladder: tuple[tuple[int, ...], ...] = (
         *((16,), (32,), (32, 16, 16), (48, 32, 32), (48, 48, 32), (64, 48, 48)),
-        *((80, 64, 48), (96, 64, 64), (112, 80, 64), (128, 96, 80)),
+        *((80, 64, 48), (96, 64, 64), (112, 80, 64), (128, 96, 80), (160, 96, 80), (192, 96, 80)),
     )
     """Their directions, from the cheapest up."""
     full_width_from: int = 5000  # pictures
+    # From then on the rows are compressed, but keep at least these shares of their length and of
+    # their variance. On CIFAR-10 that costs under 0.1 points.
+    kept: tuple[float, float] = (0.25, 0.95)
+    # At high effort: the third layer's and the plain pixels' shares, beside those of `filters`.
+    deep_shares: tuple[float, float] = (0.27, 0.23)  # each gains about 0.15 points on CIFAR-10
+    deep_gamma: float = 1.5  # its inputs are long, so few are as close as patches of pixels are
     most_values: float = 4.5e9  # in all the pictures' rows together
     columns_per_value: int = 96  # of a picture; tiny ones have no more to say
     # A sample gains more from an invariance than the whole set does, which can learn what is

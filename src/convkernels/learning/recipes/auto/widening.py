@@ -7,7 +7,9 @@ import numpy as np
 
 from ...._support.symmetry import GROUPS
 from ....features import Pictures
-from ....features.landmarks import Landmarks
+from ....features.centred import Centred
+from ....features.compression import Compressed
+from ....features.landmarks import Landmarks, Resolution
 from ....features.moments import CELLS, Filter, Moments, cells_of
 from ....gp.solver import least_single_ridge
 from ...kernels import Part
@@ -58,19 +60,49 @@ def widened(
     if not freed:
         return [each.part for each in chosen]
 
-    cells = math.prod(cells_of(block.filter.cells, block.cells))
+    for each, share in _wide_filters(request, resolution, block, sample, count):
+        wide = replace(block, filter=each)
+        if count >= settings.WIDENING.full_width_from:
+            wide = Compressed.learn(wide, sample, *settings.WIDENING.kept)
+        part = Part.fit(wide, sample.keep(wide), best.part.normalize, freed * share)
+        kept.append(replace(part, sharpness=best.part.sharpness))
+    return kept
+
+
+def _wide_filters(
+    request: Request, resolution: Resolution, block: Moments, sample: Pictures, count: int
+) -> list[tuple[Filter, float]]:
+    """The wide forms of a block's filter, with shares that add up to 1."""
+    own, cells = settings.WIDENING, math.prod(cells_of(block.filter.cells, block.cells))
     shape = count, *sample.images.shape[1:]
     (rank, channels, _), directions = widths.wide(request, shape, cells, block.symmetry)
     rank = rank * resolution.rank // widths.narrow(request).rank // 16 * 16
     resolution = resolution._replace(rank=rank, channels=min(channels, rank))
     sample.keep(places := Landmarks.learn(resolution, sample, request.dtype, request.seed))
-    filters = settings.WIDENING.filters[: len(directions)]
-    for number, (size, dilation, own) in zip(directions, filters, strict=True):
-        wide = replace(block, filter=Filter.learn(places, sample, number, size, dilation))
-        own *= freed / sum(each for *_, each in filters)
-        part = Part.fit(wide, sample.keep(wide), best.part.normalize, own)
-        kept.append(replace(part, sharpness=best.part.sharpness))
-    return kept
+    found = [
+        (Filter.learn(places, sample, number, size, dilation), share)
+        for number, (size, dilation, share) in zip(directions, own.filters, strict=False)
+    ]
+    if settings.EFFORTS[request.effort or "medium"].deep:
+        found += _deep_filters(request, resolution, found[0][0], sample)
+    total = sum(share for _, share in found)
+    return [(each, share / total) for each, share in found]
+
+
+def _deep_filters(
+    request: Request, resolution: Resolution, widest: Filter, sample: Pictures
+) -> list[tuple[Filter, float]]:
+    """A filter on a third layer, and one on plain pixels, whose broad shapes whitening hides."""
+    own, seed, rank = settings.WIDENING, request.seed, resolution.rank
+    half, third = (16 * math.ceil(widest.basis.shape[1] / 16 / each) for each in (2, 3))
+    source, channels = Centred.learn(widest, sample), min(2 * third, 2 * rank)
+    deeper = Landmarks.after(source, sample, 2, 2 * rank, channels, seed, 0, 1, own.deep_gamma)
+    found = [Filter.learn(deeper, sample, half)]
+    if resolution.window:
+        rank = 16 * math.ceil(rank / 32)
+        plain = resolution._replace(window=0, rank=rank, channels=min(third, rank))
+        found += [Filter.learn(Landmarks.learn(plain, sample, request.dtype, seed), sample, third)]
+    return list(zip(found, own.deep_shares, strict=False))
 
 
 def ridge_for_many(kernel: np.ndarray, known: Sample, count: int) -> float:

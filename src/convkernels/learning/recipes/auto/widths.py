@@ -69,7 +69,7 @@ def wide(
     request: Request, shape: tuple[int, ...], cells: int, symmetry: str
 ) -> tuple[Widths, tuple[int, ...]]:
     """For pictures of this (N, H, W, C): the first layer's widths, and each filter's directions."""
-    (least, most, allowed), own = EFFORTS[request.effort or "medium"], settings.WIDENING
+    (least, most, allowed, _), own = EFFORTS[request.effort or "medium"], settings.WIDENING
     grown = min(shape[0] / own.full_width_from, 1)
     columns = min(grown * allowed, own.columns_per_value * math.prod(shape[1:]))
     columns = min(columns, own.most_values * max(allowed / EFFORTS["medium"].columns, 1) / shape[0])
