@@ -76,8 +76,11 @@ class Index:
         for cell, asking in _by_value((keys @ self._centres.T).argmax(axis=1)).items():
             members = cells[cell][: 4 * SETTINGS.cell]  # only equal signatures crowd a cell so
             scores = keys[asking] @ self._keys[members].T.astype(np.float32)
-            np.putmask(scores, own[asking, None] == groups[members], -np.inf)
-            result[asking] = members[scores.argmax(axis=1)]
+            best = scores.argmax(axis=1)
+            if len(rows := np.flatnonzero(groups[members[best]] == own[asking])):
+                is_own = own[asking[rows], None] == groups[members]
+                best[rows] = np.where(is_own, -np.inf, scores[rows]).argmax(axis=1)
+            result[asking] = members[best]
         return result
 
     def _at_every_turn(self, seen: np.ndarray, known: np.ndarray) -> np.ndarray:
