@@ -182,17 +182,35 @@ def test_format_2_still_opens(kind):
         np.testing.assert_allclose(model.unfamiliar(images), unfamiliar, rtol=1e-2)
 
 
+@pytest.mark.parametrize("version", [3, 4])
 @pytest.mark.parametrize("kind", ["exact", "rank", "auto"])
-def test_format_3_still_opens(kind):
-    model = ck.KernelClassifier.load(FIXTURES / f"model-v3-{kind}.model")
-    then = json.loads((FIXTURES / "model-v3.json").read_text())
+def test_formats_3_and_4_open(kind, version):
+    model = ck.KernelClassifier.load(FIXTURES / f"model-v{version}-{kind}.model")
+    then = json.loads((FIXTURES / f"model-v{version}.json").read_text())
     images, (chances, unfamiliar, threshold) = np.array(then["images"], np.uint8), then[kind]
     np.testing.assert_allclose(model.predict_proba(images), chances, atol=2e-3)
     np.testing.assert_allclose(model.unfamiliar(images), unfamiliar, rtol=1e-2)
     assert model.threshold_for("b", 0.5) == pytest.approx(threshold)
 
 
-@pytest.mark.parametrize("name", ["v1", "v2-exact", "v2-rank", "v2-blend"])
+def test_a_regressor_and_an_inspector_of_format_4_open():
+    then = json.loads((FIXTURES / "model-v4.json").read_text())
+    model = ck.KernelRegressor.load(FIXTURES / "model-v4-regressor.model")
+    images, values, intervals = map(np.array, then["regressor"])  # a relative, and a stranger
+    np.testing.assert_allclose(model.predict(images.astype(np.uint8)), values, 1e-3)
+    np.testing.assert_allclose(
+        model.predict_interval(images.astype(np.uint8), 0.8), intervals, 1e-3
+    )
+
+    inspector = ck.KernelInspector.load(FIXTURES / "model-v4-inspector.model")
+    images, scores, threshold = then["inspector"]
+    np.testing.assert_allclose(inspector.score_samples(np.array(images, np.uint8)), scores, 1e-2)
+    assert inspector.threshold_ == pytest.approx(threshold)
+
+
+@pytest.mark.parametrize(
+    "name", ["v1", "v2-exact", "v2-rank", "v2-blend", "v3-exact", "v3-rank", "v3-auto"]
+)
 def test_an_older_file_can_be_saved_again(name, tmp_path):
     old = ck.KernelClassifier.load(FIXTURES / f"model-{name}.model")
     old.save(tmp_path / "a.model")

@@ -161,7 +161,7 @@ def test_a_dry_run_counts_what_a_store_lacks(tmp_path):
     assert job_of(10, store).recipe.cost().entries == 70 * 40
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_store_of_each_format_opens(version, tmp_path, monkeypatch):
     fixture = Path(__file__).parents[1] / f"fixtures/features-v{version}"
     store = shutil.copytree(fixture, tmp_path / "store")
