@@ -66,6 +66,8 @@ def duration(seconds: float) -> str:
 
 
 class _Meter:
+    """How much of one piece of work is done, and how that is shown."""
+
     def __init__(self, description: str, total: float, interactive: bool) -> None:
         self.description, self.total, self.interactive = description, total, interactive
         self.done = 0.0

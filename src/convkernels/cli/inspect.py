@@ -6,9 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._support.progress import duration
+from .inspector_text import (
+    say_choices,
+    say_known_defects,
+    say_threshold,
+    summary,
+    tell_of_relatives,
+)
 from .method import MethodOptions
 from .options import RuntimeOptions, option
-from .output import say, say_cost, say_json, say_table, tell, write_text
+from .output import say, say_cost, say_json, tell, write_text
 from .source import Source, first
 from .verdicts import figure_lines
 
@@ -19,7 +26,7 @@ if TYPE_CHECKING:
     from ..data import Split
     from ..data.inspection import Parts
     from ..data.pictures import Frame
-    from ..learning.inspection import Batch, Choice, Inspector, Settings
+    from ..learning.inspection import Batch, Inspector, Settings
 
 _STRANGEST = 3
 _LISTED = 50  # in JSON
@@ -89,15 +96,15 @@ def fit(
             model_file.write(out, inspector, runtime)
         seconds, strangest = time.perf_counter() - start, good.names[inspector.good.strangest]
         doubts = inspector.doubts(good.images, good.names)
-        _tell_of_relatives(inspector, good.names)
+        tell_of_relatives(inspector, good.names)
         if as_json:
             own = {"suspects": strangest[:_LISTED].tolist(), "model": str(out), "seconds": seconds}
             odd = {"standing_out": good.names[inspector.good.standing_out].tolist()}
-            say_json(_summary(inspector, doubts) | odd | own)
+            say_json(summary(inspector, doubts) | odd | own)
         else:
             say(f"Learned from {len(good):,} good pictures in {duration(seconds)}.")
-            _say_threshold(inspector, doubts)
-            _say_known_defects(inspector)
+            say_threshold(inspector, doubts)
+            say_known_defects(inspector)
             say(f"Check that these are really good: {', '.join(strangest[:_STRANGEST])}")
             say(f"Saved. Use it with: convkernels predict {out} PICTURES --maps maps")
         if report is not None:
@@ -136,15 +143,15 @@ def say_added(
     doubts = grown.doubts(good.images, good.names)
     if as_json:
         counts = {"added": added, "added_defects": defects, "old_threshold": old.threshold}
-        say_json(_summary(grown, doubts) | counts | {"model": str(out)})
+        say_json(summary(grown, doubts) | counts | {"model": str(out)})
         return
     say(f"Added {added:,} new, and the inspector now has {len(grown.good):,} good pictures.")
     if f"{grown.threshold:.2f}" != f"{old.threshold:.2f}":
         how = "rose" if grown.threshold > old.threshold else "fell"
         say(f"The threshold {how}; it was {old.threshold:.2f}.")
-    _say_threshold(grown, doubts)
+    say_threshold(grown, doubts)
     if defects:  # earlier defects were scored before these good pictures came
-        _say_known_defects(grown)
+        say_known_defects(grown)
 
 
 def evaluate(
@@ -184,13 +191,13 @@ def evaluate(
         if as_json:
             own: dict[str, Any] = {"known_scenes": known, "test": len(tested), "seconds": seconds}
             own["choices"] = [each._asdict() for each in shown.choices()]
-            say_json(_summary(inspector, doubts) | figures | own)
+            say_json(summary(inspector, doubts) | figures | own)
         else:
             say(f"{len(good):,} good and {len(tested):,} test pictures, {duration(seconds)}")
-            _say_threshold(inspector, doubts)
+            say_threshold(inspector, doubts)
             for index, line in enumerate(figure_lines(figures)):
                 say(line, None if index else "bold")
-            _say_choices(shown.choices(), "At other rates")
+            say_choices(shown.choices(), "At other rates")
         if known is not None:
             tell(
                 "Some test pictures are copies or look-alikes of training ones, or share a group "
@@ -305,60 +312,3 @@ def _say_cost(
 
     tell("This is an estimate, from a trial on a few pictures.")
     say_cost(cost(settings, Pictures(good.images, runtime), others), as_json)
-
-
-def _tell_of_relatives(inspector: "Inspector", names: "np.ndarray") -> None:
-    from ..learning.relatives import sets_of
-
-    if sets := sets_of(inspector.good.relatives.families):
-        found = f"{sum(map(len, sets)):,} pictures are copies or look-alikes, in {len(sets):,} sets"
-        example = " ≈ ".join(names[sets[0][:3]])
-        how = (
-            "Each set is left out together, so the threshold holds for a new part too. If they are "
-            "separate parts, pass --no-find-copies."
-            if inspector.good.by_scenes
-            else "They are taken as separate parts on a rig, so a new pose or kind of part may be "
-            "suspect. If each set is one part's shots, pass --groups."
-        )
-        tell(f"{found}, such as {example}. {how}", None)
-
-
-def _summary(inspector: "Inspector", doubts: list[str]) -> dict[str, object]:
-    from ..learning.inspection import choices
-
-    known = inspector.defects
-    return {
-        "threshold": inspector.threshold,
-        "false_alarms": inspector.false_alarms,
-        "doubts": doubts,
-        "method": str(inspector),
-        "train": len(inspector.good),
-        "known_defects": len(known),
-        "choices": [each._asdict() for each in choices(inspector, known.left_out, known.groups)],
-    }
-
-
-def _say_threshold(inspector: "Inspector", doubts: list[str]) -> None:
-    rate = f"{100 * inspector.false_alarms:g}%"
-    promise = f" Expect false alarms on up to about {rate} of good pictures."
-    rule = f"A picture is suspect if its score is over {inspector.threshold:.2f}."
-    say(rule if inspector.shortfall() else rule + promise, "bold")
-    for doubt in doubts:
-        say(f"{doubt[0].upper()}{doubt[1:]}.", "yellow")
-
-
-def _say_known_defects(inspector: "Inspector") -> None:
-    from ..learning.inspection import choices
-
-    if known := inspector.defects:
-        use = "do not improve the score" if inspector.probe is None else "improve the score"
-        title = f"The {len(known):,} known defects {use}. Each was left out for these figures"
-        _say_choices(choices(inspector, known.left_out, known.groups), title)
-
-
-def _say_choices(choices: "list[Choice]", title: str) -> None:
-    from ..learning.inspection.findings import CHOICE_HEADER
-
-    if choices:
-        say_table(CHOICE_HEADER, [each.cells() for each in choices], title)
-        say("Choose a rate with predict --false-alarms.")

@@ -79,6 +79,8 @@ class FixedOptions:
 
 @dataclass(frozen=True)
 class MethodOptions(FixedOptions):
+    """The options that choose a network and its kernel."""
+
     depth: Annotated[
         int | None, option("Network", "The number of convolutions.", min=1, metavar="D")
     ] = None

@@ -89,6 +89,8 @@ def whole_numbers(name: str, text: str) -> list[int]:
 
 @dataclass(frozen=True)
 class RuntimeOptions:
+    """The options that say where the work runs, and with how much memory."""
+
     backend: Annotated[
         Literal["auto", "cpu", "cuda", "reference"],
         option("Running", "auto, cpu, cuda or reference.", metavar="NAME"),

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Source:
+    """The options that say which data to read, and how."""
+
     data: Data
     train: Train = None
     draw: Annotated[

@@ -23,6 +23,8 @@ _CELL = re.compile(
 
 
 class _Number(NamedTuple):
+    """A cell that holds a number, perhaps with a unit."""
+
     unit: str
     readings: dict[str, float]  # by the decimal mark: 1,234 has two, and 1,234.5 has one
 

@@ -15,6 +15,8 @@ _TIMEOUT = 30  # seconds of silence from the server
 
 @dataclass(frozen=True)
 class Remote:
+    """Where a named data set's files can be downloaded."""
+
     url: str
     files: dict[str, str]  # SHA-256 by name
     unpacked: tuple[str, ...]  # what torchvision or tar leaves

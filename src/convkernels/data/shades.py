@@ -12,6 +12,8 @@ _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1
 
 
 class Picture(NamedTuple):
+    """One decoded picture file."""
+
     pixels: np.ndarray  # (H, W, C): uint8, or float32 if the file has more than 8 bits
     colours: int  # 1 or 3. Any channels after these are further bands or stains.
     remark: str = ""  # what was lost or is in doubt

@@ -30,6 +30,8 @@ _ENCODINGS = (
 
 
 class Row(NamedTuple):
+    """One row of a table, and its line in the file."""
+
     line: int
     cells: list[str]  # without empty ones at the end
 

@@ -17,6 +17,8 @@ from .errors import DataError, damaged
 
 
 class _Dtype:
+    """Stands in for NumPy's dtype, and admits only integers."""
+
     def __init__(self, code: str | bytes, *_: object) -> None:
         if not re.fullmatch(r"[iu][1248]", text(code)):
             raise ValueError(f"it holds an array of {text(code)}, not of integers")
@@ -27,6 +29,8 @@ class _Dtype:
 
 
 class _Array:
+    """Stands in for NumPy's array, and is rebuilt from plain bytes."""
+
     def __init__(self, *_: object) -> None:
         self.array = np.empty(0, np.uint8)
 
@@ -50,6 +54,8 @@ _STAND_INS: dict[str, Callable[..., object]] = {
 
 
 class _Unpickler(pickle.Unpickler):
+    """Builds nothing but the stand-ins, so a file can run no code."""
+
     def find_class(self, module: str, name: str) -> Callable[..., object]:
         stand_in = _STAND_INS.get(f"{module}.{name}".replace("._core.", ".core."))
         if stand_in is None:

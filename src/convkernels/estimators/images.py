@@ -20,6 +20,8 @@ from .inputs import is_flat, unflatten
 
 
 class ImageEstimator(BaseEstimator):
+    """An estimator whose `X` is pictures, in any of the forms that users have."""
+
     network: Any
     image_shape: Sequence[int] | None
     channel_axis: int | str

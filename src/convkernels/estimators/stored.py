@@ -15,6 +15,8 @@ _OF_THE_MACHINE = "backend", "client", "store"  # a model file travels, and thes
 
 
 class StoredEstimator(ImageEstimator):
+    """An estimator that can be saved, loaded and exported."""
+
     backend: str
     n_jobs: int | None
     memory: int | None

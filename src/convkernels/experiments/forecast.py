@@ -20,6 +20,8 @@ _PER_FEATURE, _PER_PRODUCT = 6000, 0.4
 
 
 class Forecast:
+    """Estimates a job's time without its data, from this machine's measured rates."""
+
     def __init__(self, runtime: Runtime) -> None:
         images = np.random.default_rng(0).normal(size=(256, 28, 28, 1))
         self.rate, self.seconds_per_cell = solver_rate(solver_module(LEAST_FOR_AUTO, runtime)), {}

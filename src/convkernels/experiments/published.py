@@ -32,6 +32,8 @@ _SHAPES = {  # of the training images
 
 
 class Figure(NamedTuple):
+    """One of our percentages, beside the published one."""
+
     what: str
     ours: float  # %
     published: float  # for "auto", the papers' best on that data
@@ -40,6 +42,8 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
+    """A published result, and the request that reproduces it."""
+
     data: str
     summary: str
     request: Request

@@ -27,6 +27,8 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Trial:
+    """One network of a random search, and how it fared."""
+
     network: Layer
     accuracy: float | None  # on the validation images
     failure: str | None = None  # why there is no accuracy

@@ -55,6 +55,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class SweepResult:
+    """The accuracy of each of a sweep's kernels."""
+
     cells: tuple[Cell, ...]
 
     @property

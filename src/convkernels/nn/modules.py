@@ -114,6 +114,8 @@ class ScaledConv(nn.Module):
 
 
 class Sum(nn.Module):
+    """A residual block: the sum of its two branches."""
+
     def __init__(self, body: nn.Module, shortcut: nn.Module) -> None:
         super().__init__()
         self.body, self.shortcut = body, shortcut
@@ -123,16 +125,22 @@ class Sum(nn.Module):
 
 
 class Erf(nn.Module):
+    """The error function, as an activation."""
+
     def forward(self, images: Tensor) -> Tensor:
         return torch.erf(images)
 
 
 class Sign(nn.Module):
+    """The sign, as an activation."""
+
     def forward(self, images: Tensor) -> Tensor:
         return torch.sign(images)
 
 
 class Sinusoid(nn.Module):
+    """The activation of a `Wave` layer."""
+
     def __init__(self, layer: Wave) -> None:
         super().__init__()
         self.layer = layer

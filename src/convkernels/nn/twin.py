@@ -115,6 +115,8 @@ _Built = tuple[list[nn.Module], _Signal]
 
 @dataclass(frozen=True)
 class _Builder:
+    """Makes the PyTorch module of each layer, and draws its weights."""
+
     generator: torch.Generator | None
     widen: bool
 

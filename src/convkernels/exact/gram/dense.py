@@ -12,6 +12,8 @@ _BYTES_PER_CELL = 8 * 6 * 8  # float64 × (K and Θ of three pairs) × temporari
 
 
 class ReferenceEngine:
+    """The back end "reference": the dense recursion, which is plain and slow."""
+
     name = "reference"
 
     def __init__(

@@ -24,6 +24,8 @@ _DIFFERENTIABLE = L.Conv | L.Dense | L.Activation | L.LayerNorm | L.Pooling
 
 
 class Wanted(NamedTuple):
+    """Which gradients are asked for."""
+
     x: bool
     z: bool  # as for x, if the matrix is symmetric
     variances: bool

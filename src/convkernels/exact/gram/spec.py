@@ -19,6 +19,8 @@ _MOST_WHOLE_PATCHES = 32  # so few channels are quicker made whole than multipli
 
 
 class Output(NamedTuple):
+    """One of the kernel matrices that a pass computes."""
+
     network: Layer
     kind: str
     symmetry: str

@@ -11,6 +11,8 @@ from .quadrature import Fit, fit
 
 
 class Traits(NamedTuple):
+    """What the engines need to know of an activation."""
+
     formula: str
     parameter: float
     # If scaling the input's covariance scales the output's alike, the constant that the formula

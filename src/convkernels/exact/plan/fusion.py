@@ -45,6 +45,8 @@ class Chain:
 
 @dataclass
 class Fused:
+    """A graph whose elementwise nodes are joined into chains."""
+
     nodes: list[Node]  # the images, the mixes and the chains' results, in order
     chains: dict[Node, Chain]  # by result
     outputs: list[Node]

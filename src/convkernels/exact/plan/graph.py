@@ -23,6 +23,8 @@ class Node:
 
 @dataclass(eq=False)
 class Convolve(Node):
+    """A convolution's effect on the covariances."""
+
     taps: PerAxis
     weight_var: float
     bias_var: float
@@ -31,12 +33,14 @@ class Convolve(Node):
 
 @dataclass(eq=False)
 class Activate(Node):
+    """An activation's or a normalisation's effect on the covariances."""
+
     layer: L.Activation | L.LayerNorm
 
 
 @dataclass(eq=False)
 class Add(Node):
-    pass
+    """The sum of two branches."""
 
 
 @dataclass(eq=False)
@@ -49,6 +53,8 @@ class Mix(Node):
 
 @dataclass
 class Graph:
+    """One or more networks, as operations on covariances."""
+
     nodes: list[Node]  # inputs come before their users
     outputs: list[Node]
 
@@ -86,6 +92,8 @@ def lower(networks: tuple[L.Layer, ...], shape: Shape) -> Graph:
 
 @dataclass
 class _Builder:
+    """Turns layers into the nodes of a `Graph`."""
+
     nodes: list[Node] = field(default_factory=list)
     # Networks that begin alike get the same nodes, which makes a sweep one pass.
     known: dict[tuple[L.Layer, Node], Node] = field(default_factory=dict)

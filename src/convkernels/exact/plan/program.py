@@ -199,6 +199,8 @@ def _reads(step: Step) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """The stages that an engine runs for each pair of images, and their tensors."""
+
     stages: tuple[Stage, ...]
     tensors: tuple[tuple[int, int], ...]  # the shape of each: row links, column links
     outputs: tuple[int, ...]  # the 1×1 tensor that ends each network

@@ -41,6 +41,8 @@ class Table(NamedTuple):
 
 
 class Series(NamedTuple):
+    """A series for one of an `Elementwise` activation's expectations."""
+
     powers: tuple[int, int]  # h(σ) = σ^first × (σ + knee)^second
     tables: dict[str, Table]  # by dtype
     error: float  # the largest at the nodes, relative to the diagonal, in float64
@@ -49,6 +51,8 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
+    """The series for an activation's kernel, and for its derivative's."""
+
     name: str
     most: float  # the largest deviation
     value: Series

@@ -3,7 +3,8 @@
 from .examples import Examples
 from .held_out import Calibration, HeldOut
 from .intake import Intake
-from .model import Method, Model, Predicted
+from .method import Method
+from .model import Model, Predicted
 from .task import Task
 from .warp import Warp
 

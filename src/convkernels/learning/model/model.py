@@ -19,41 +19,17 @@ from ..kernels import Kernel
 from ..relatives import Relatives
 from ..solvers import Problem, planner
 from .examples import Examples
+from .familiar import for_relatives
 from .held_out import Calibration, HeldOut, typical_weight
 from .intake import Intake
+from .method import Method
 from .spread import Spread
 from .task import Task
-from .warp import Warp, decoded
+from .warp import decoded
 
 _BATCH_VALUES, _BATCH_PICTURES = 25_000_000, 512  # of `Kernel.cross` at a time
-_MANY_CLASSES = (
-    100  # beyond which left-out scores would be much of a model, and are kept in float32
-)
+_MANY_CLASSES = 100  # beyond which the left-out scores are kept in float32, to save room
 _MAPS = 16  # of evidence at a time
-_MATERIAL = 0.9  # of the left-out error; with less when relatives help, they need their own figures
-_COMPARED = 200  # left-out pictures that show how close a relative comes, and how close any other
-
-
-@dataclass(frozen=True, eq=False)
-class Method:
-    """All that a result depends on, besides the data."""
-
-    kernel: Kernel
-    alpha: float | str  # "auto" leaves the ridge to the solver
-    centred: bool = False  # whether the prior mean is that of the targets, and not 0
-    noisy: bool = False  # whether error bars are a new measurement's, and not the function's
-    # What each picture's left-out scores gain if it has no say in choosing the method either. On
-    # the whole that makes them worse, by as much as the choosing flatters them.
-    selection_bias: np.ndarray | None = None
-    # The weights, the prior mean and the selection bias are on its scale, and scores are not.
-    # With one, error bars also follow the size of the prediction.
-    warp: Warp | None = None
-
-    def as_fitted(self, examples: Examples) -> Examples:
-        """Return the examples with the targets that the weights are fitted to."""
-        if self.warp is None:
-            return examples
-        return replace(examples, targets=self.warp.encode(examples.targets))
 
 
 class Predicted(NamedTuple):
@@ -115,41 +91,7 @@ class Model:
         model._memo["solution"] = solution
         calibration = model.task.calibrate(model.held_out(runtime), solution, model)
         model = model.having(calibration=calibration)
-        return model.having(familiar=model._for_relatives(runtime))
-
-    def _for_relatives(self, runtime: Runtime) -> Calibration | None:
-        """A second calibration, from leaving out pictures while their relatives stay.
-
-        Pixels cannot tell poses on a rig from video clips, so either figure may be the true one.
-        But a new picture shows which case it is in, as in Mondrian conformal prediction.
-        """
-        held, certain = self.held_out(runtime), self.examples.without_guesses
-        if not len(rows := held.rows[self.examples.has_relatives[held.rows]]):
-            return None
-        solution = self.solution(runtime, guesses=False)
-        own = self._left_out(solution, certain, None, rows)  # relatives outweigh the choice
-        both = replace(held.updated(own), groups=held.groups), held
-        helped, alone = (
-            np.sum(x.squared_errors() / self.task.units(held.targets) ** 2) for x in both
-        )
-        if helped > _MATERIAL * alone:
-            return None
-        closeness = None if self.basis is None else self._closeness(held.rows, runtime)
-        return replace(self.task.calibrate(own, solution, self), closeness=closeness)
-
-    def _closeness(self, rows: np.ndarray, runtime: Runtime) -> float:
-        """A kernel that relatives mostly reach, and other pictures hardly ever."""
-        examples, rng = self.examples, np.random.default_rng(0)
-        rows = rng.permutation(rows)
-        related = rows[examples.has_relatives[rows]][:_COMPARED]
-        rows = np.union1d(rows[:_COMPARED], related)
-        cross = self.kernel.cross(self.training_points()[rows], self.basis, runtime)
-        others, relatives = (
-            np.where(groups[rows, None] == groups[self.basis_rows], cross.min(), cross).max(axis=1)
-            for groups in (examples.groups, examples.without_guesses.groups)
-        )
-        least = np.quantile(others, 0.98)
-        return float(max(least, (least + np.quantile(relatives[np.isin(rows, related)], 0.1)) / 2))
+        return model.having(familiar=for_relatives(model, runtime))
 
     def having(self, **changes: Any) -> Self:
         """A copy with fields that don't bear on the solution changed."""
@@ -238,11 +180,12 @@ class Model:
             return self.calibration.held
         among = self.examples.present if among is None else among
         rows, bias = among[rows_to_leave_out(len(among))], self.method.selection_bias
-        return self._left_out(self.solution(runtime), self.examples, bias, rows)
+        return self.left_out(self.solution(runtime), self.examples, bias, rows)
 
-    def _left_out(
+    def left_out(
         self, solution: Solution, examples: Examples, bias: np.ndarray | None, rows: np.ndarray
     ) -> HeldOut:
+        """Return these rows' scores, from a solution that leaves out these examples' groups."""
         held = HeldOut.of(solution, self.method.as_fitted(examples), self.offset, bias, rows)
         scores = decoded(self.method.warp, held.scores)
         if self.classes is not None and len(self.classes) > _MANY_CLASSES:
@@ -262,11 +205,11 @@ class Model:
 
     def novelty(self, runtime: Runtime) -> MemoryBank:
         """What gives the novelty scores. A model that holds pictures makes it on first use."""
-        if self.memory_bank is None and "watch" not in self._memo:
+        if self.memory_bank is None and "bank" not in self._memo:
             self.kernel.require_pictures("find unfamiliar ones")
             pictures = Pictures(self.training_points(), runtime)
-            self._memo["watch"] = memory_bank_for(pictures, self.examples, self.kernel.symmetry)
-        return self.memory_bank or self._memo["watch"]
+            self._memo["bank"] = memory_bank_for(pictures, self.examples, self.kernel.symmetry)
+        return self.memory_bank or self._memo["bank"]
 
     def scores(self, pictures: Pictures) -> np.ndarray:
         """Return the predictive mean, of shape (M, outputs)."""
