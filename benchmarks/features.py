@@ -15,6 +15,7 @@ import numpy as np
 import convkernels as ck
 from convkernels._support.runtime import Runtime
 from convkernels.features import Pictures
+from convkernels.features.compression import Compressed
 from convkernels.features.landmarks import Landmarks, Resolution
 from convkernels.features.moments import Filter, Moments
 from convkernels.features.roots import STEPS
@@ -42,9 +43,10 @@ def seconds(work, images, repeats=3):
     return min(times)
 
 
-def first_layer_flops(places):
+def landmark_flops(places):
     (rank, channels), (height, width, _) = places.mix.shape, places.shape
-    whitening = 0 if places.source.whitening is None else places.source.whitening.size
+    whitening = getattr(places.source, "whitening", None)  # only pixels have one
+    whitening = 0 if whitening is None else whitening.size
     at_pixels = math.prod(places.size) * (whitening + places.embed.inputs[2] * rank)
     return 2 * (at_pixels + height * width * rank * channels)
 
@@ -56,14 +58,15 @@ def filter_flops(own):
 
 def root_flops(block):
     side, products = block.filter.basis.shape[1], 3 * STEPS - 3
-    return block.pooling.mix.shape[1] * products * side * side * (side + 1)
+    mixing = 2 * block.components.size * side * side if isinstance(block, Compressed) else 0
+    return block.pooling.mix.shape[1] * products * side * side * (side + 1) + mixing
 
 
 def flops(kernel):
     """For one picture, up to its row in 8 bits. The parts share first layers and filters."""
     blocks = {part.block for part in kernel.parts}
     filters = {block.filter for block in blocks}
-    layers = sum(map(first_layer_flops, {own.places for own in filters}))
+    layers = sum(map(landmark_flops, {own.places for own in filters}))
     turns = sum(2 * len(a) * len(b) * (len(a) + len(b)) for a, b in (p.turn for p in kernel.parts))
     return layers + turns + sum(map(filter_flops, filters)) + sum(map(root_flops, blocks))
 

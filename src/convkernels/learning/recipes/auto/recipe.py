@@ -28,7 +28,7 @@ from .symmetry import woken_if_needed
 _SURVEY_FLOPS = 3e9, 1.5e3  # for each picture, and for each cubed, at the rate of a product
 _FINE_FLOPS = 500  # for each pixel and landmark of a fine resolution, at that rate
 _BACKBONE_BYTES = 700_000_000  # PyTorch, the weights and a batch
-_LEAST_FLOPS = 2e10  # for each of many pictures, as if all ran at the best rate
+_LEAST_FLOPS = 1e10  # for each of many pictures, as if all ran at the best rate
 
 
 class AutoRecipe(Recipe):
