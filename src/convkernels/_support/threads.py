@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -48,20 +48,29 @@ def limit_worker() -> None:
 
 
 def in_batches(
-    function: Callable[[Any], np.ndarray], source: Any, size: int, threads: int
+    function: Callable[[Any], np.ndarray],
+    source: Any,
+    size: int,
+    threads: int,
+    order: Literal["C", "F"] = "C",
 ) -> np.ndarray:
-    """Join the results of ``function`` for batches of ``source``. Each thread runs BLAS alone."""
+    """Join the results of ``function`` for batches of ``source``. Each thread runs BLAS alone.
+
+    With the ``order`` "F", the threads share the work of making the result's transpose contiguous.
+    """
     rounds = max(math.ceil(len(source) / (size * threads)), 1)
     size = max(math.ceil(len(source) / (rounds * threads)), 1)  # so that no thread ends early
     starts, out = range(0, len(source), size), None
     batches = (source[start : start + size] for start in starts)
+    work = function if order == "C" else lambda batch: np.asfortranarray(function(batch))
     with blas_limit(1), ThreadPoolExecutor(threads, initializer=limit_worker) as pool:
         # On an error, the pool drops the batches that it has not begun.
-        results = (pool.map if min(threads, len(starts)) > 1 else map)(function, batches)
+        results = (pool.map if min(threads, len(starts)) > 1 else map)(work, batches)
         for start, values in zip(starts, results, strict=True):
             if len(starts) == 1:
                 return values
-            out = np.empty((len(source), *values.shape[1:]), values.dtype) if out is None else out
+            if out is None:
+                out = np.empty((len(source), *values.shape[1:]), values.dtype, order)
             out[start : start + size] = values
     assert out is not None
     return out

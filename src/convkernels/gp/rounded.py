@@ -76,7 +76,7 @@ class RoundedTriangle(Triangle):
             return total
 
         if quick:
-            tile -= in_batches(products, range(tile.shape[1]), _BAND, self._threads).T
+            tile -= in_batches(products, range(tile.shape[1]), _BAND, self._threads, "F").T
 
 
 class _TurningBlas:

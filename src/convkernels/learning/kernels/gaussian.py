@@ -112,7 +112,7 @@ class Gaussian(Kernel):
         band = self._against(points, renderer)
         if renderer.xp is not np:
             return band
-        return lambda others: in_batches(band, others, _BAND, renderer.threads)
+        return lambda others: in_batches(band, others, _BAND, renderer.threads, "F")
 
     def _against(self, points: np.ndarray, renderer: Renderer) -> Callable[[Any], Any]:
         parts = self._in_use

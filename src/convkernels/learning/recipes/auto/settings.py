@@ -23,7 +23,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "low": Effort(Widths(64, 16, 32), Widths(128, 32, 48), 24_000),
-    "medium": Effort(Widths(128, 32, 48), Widths(256, 64, 96), 72_000),
+    "medium": Effort(Widths(128, 32, 48), Widths(512, 96, 96), 72_000),
     "high": Effort(Widths(256, 64, 64), Widths(512, 96, 192), 212_000, deep=True),
 }
 
