@@ -85,7 +85,8 @@ def specks(images, labels, rng):
 
 def rare(images, labels, rng, kept=8):
     """The first class keeps only a few of its pictures."""
-    rows = np.flatnonzero((labels != labels.min()) | (np.cumsum(labels == labels.min()) <= kept))
+    is_first = labels == np.unique(labels)[0]
+    rows = np.flatnonzero(~is_first | (np.cumsum(is_first) <= kept))
     return plain(images[rows], labels[rows], rng)
 
 
