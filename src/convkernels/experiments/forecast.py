@@ -15,8 +15,8 @@ from ..learning.recipes.exact import seconds_per_entry
 from ..presets import lap_net
 
 # In operations of the solver, as measured on CIFAR-10: making one of a picture's features, and
-# multiplying two of them in 8 bits.
-_PER_FEATURE, _PER_PRODUCT = 6000, 0.4
+# multiplying two of them, once they are compressed and in 8 bits.
+_PER_FEATURE, _PER_PRODUCT = 4000, 0.125
 
 
 class Forecast:
