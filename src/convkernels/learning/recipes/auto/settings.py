@@ -119,8 +119,12 @@ class WideningSettings:
     """Their directions, from the cheapest up."""
     full_width_from: int = 5000  # pictures
     # From then on the rows are compressed, but keep at least these shares of their length and of
-    # their variance. On CIFAR-10 that costs under 0.1 points.
+    # their variance. On CIFAR-10 that costs about 0.1 points.
     kept: tuple[float, float] = (0.25, 0.95)
+    # But only if the squared distance to the nearest surveyed picture is this share of the mean
+    # one. On CIFAR-10 it is a half, and compression adds 0.1% to the squared error. On
+    # Fashion-MNIST it is a quarter, and compression would add 1.2%.
+    least_apart: float = 1 / 3
     # At high effort: the third layer's and the plain pixels' shares, beside those of `filters`.
     deep_shares: tuple[float, float] = (0.27, 0.23)  # each gains about 0.15 points on CIFAR-10
     deep_gamma: float = 1.5  # its inputs are long, so few are as close as patches of pixels are

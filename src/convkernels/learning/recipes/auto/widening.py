@@ -60,13 +60,24 @@ def widened(
     if not freed:
         return [each.part for each in chosen]
 
-    for each, share in _wide_filters(request, resolution, block, sample, count):
+    filters = _wide_filters(request, resolution, block, sample, count)
+    is_large = count >= settings.WIDENING.full_width_from
+    compresses = is_large and _lie_far_apart(replace(block, filter=filters[0][0]), sample)
+    for each, share in filters:
         wide = replace(block, filter=each)
-        if count >= settings.WIDENING.full_width_from:
+        if compresses:
             wide = Compressed.learn(wide, sample, *settings.WIDENING.kept)
         part = Part.fit(wide, sample.keep(wide), best.part.normalize, freed * share)
         kept.append(replace(part, sharpness=best.part.sharpness))
     return kept
+
+
+def _lie_far_apart(block: Moments, sample: Pictures) -> bool:
+    """Whether even neighbours differ much. If not, they differ in what compression would drop."""
+    rows = sample.map(block)
+    part = Part.fit(block, rows, normalize=True)
+    nearest = (part.among(rows) - np.eye(len(rows))).max(axis=1)
+    return bool(np.median(nearest) <= math.exp(-part.sharpness * settings.WIDENING.least_apart))
 
 
 def _wide_filters(
