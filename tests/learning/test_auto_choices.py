@@ -162,6 +162,16 @@ def test_high_effort_adds_a_third_layer_and_many_pictures_compress_the_rows(chan
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
+@pytest.mark.parametrize(("variety", "is_compressed"), [(5, True), (0.1, False)])
+def test_rows_stay_whole_if_neighbours_differ_only_slightly(variety, is_compressed, change):
+    change("SAMPLE", most=40)
+    change("WIDENING", full_width_from=80)
+    labels = np.arange(80) % 4
+    images = grain([1] * 4, 12, 0)[labels] + variety * grain(0.7 + labels / 4, 12, 1)
+    model = ck.KernelClassifier(**LOW, find_copies=False).fit(images, labels)
+    assert ("compressed" in model.description_) == is_compressed
+
+
 @pytest.mark.parametrize(("noise", "is_rounded"), [(0.3, True), (0, False)])
 def test_rows_are_rounded_only_where_the_errors_hide_it(noise, is_rounded, change):
     change("WIDENING", most_unrounded=0)
