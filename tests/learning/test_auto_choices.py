@@ -167,7 +167,7 @@ def test_rows_stay_whole_if_neighbours_differ_only_slightly(variety, is_compress
     change("SAMPLE", most=40)
     change("WIDENING", full_width_from=80)
     labels = np.arange(80) % 4
-    images = grain([1] * 4, 12, 0)[labels] + variety * grain(0.7 + labels / 4, 12, 1)
+    images = grain([1] * 4, 12, 0)[labels] + variety * grain([1] * 80, 12, 1)
     model = ck.KernelClassifier(**LOW, find_copies=False).fit(images, labels)
     assert ("compressed" in model.description_) == is_compressed
 
