@@ -85,8 +85,9 @@ def solve(
             return _solve(*problem, on_device)
     dtype = factor_dtype(n, alpha, sampling) if costly else "float64"
     factor = allocate(n, memory, scratch, dtype)
-    if dtype == "float32" and RoundedTriangle.suits(factor, sampling.ridges(float(alpha), n)):
-        rounded = RoundedTriangle(factor, sampling.ridges(float(alpha), n), threads)
+    ridges = sampling.ridges(float(alpha), n) if dtype == "float32" else None
+    if ridges is not None and RoundedTriangle.suits(factor, ridges):
+        rounded = RoundedTriangle(factor, ridges, threads)
         if posterior := _attempt(matrix, targets, sampling, float(alpha), 0.0, rounded, costly):
             return posterior
         del rounded
